@@ -1,0 +1,41 @@
+"""One error class for each cause that a caller would handle differently."""
+
+
+class TensorzipError(Exception):
+    """Base class. A message is one line that gives the cause and, where there is one, the fix."""
+
+
+class ArgumentError(TensorzipError, ValueError):
+    """An argument or option is wrong, or two of them conflict."""
+
+
+class InputError(TensorzipError):
+    """A source cannot be read: unknown kind, cut short or inconsistent."""
+
+
+class OutputError(TensorzipError):
+    """An output cannot be written where, or in the form that, it was asked for."""
+
+
+class MissingLibraryError(TensorzipError, ImportError):
+    """A feature needs an extra that is not installed."""
+
+
+class TargetError(TensorzipError):
+    """A size or error target cannot be met."""
+
+
+class LimitError(TensorzipError):
+    """The input is past one of the stated limits."""
+
+
+class NotTzpError(TensorzipError):
+    """The bytes are not a .tzp file."""
+
+
+class NewerVersionError(TensorzipError):
+    """The file needs a later release of tensorzip."""
+
+
+class DamagedError(TensorzipError):
+    """The file is cut short, fails a checksum or contradicts itself."""
