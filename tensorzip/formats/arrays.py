@@ -1,0 +1,34 @@
+"""How a variable looks to users as one NumPy array."""
+
+import numpy as np
+
+from tensorzip.dataset import Box, Planes, Shape, Variable
+
+
+def user_shape(variable: Variable) -> Shape:
+    """The stored shape, reversed if the variable is transposed, then an axis for any colours."""
+    shape = variable.shape[::-1] if variable.transposed else variable.shape
+    return (*shape, len(variable.colour)) if variable.colour else shape
+
+
+def user_array(variable: Variable, planes: Planes, box: Box) -> np.ndarray:
+    """The planes that `Variable.plane_boxes(box)` selects, as one array laid out as `user_shape`."""
+    full = full_planes(variable, planes, box)
+    return interleave(tuple(plane.T for plane in full) if variable.transposed else full)
+
+
+def full_planes(variable: Variable, planes: Planes, box: Box) -> Planes:
+    """The planes with subsampled chroma repeated, so that each has the shape of `box`."""
+    result = []
+    for plane, steps in zip(planes, variable.plane_steps, strict=True):
+        for axis, (side, step) in enumerate(zip(box, steps, strict=True)):
+            if step > 1:
+                covering = np.arange(side.start, side.stop) // step - side.start // step
+                plane = plane.take(covering, axis)
+        result.append(plane)
+    return tuple(result)
+
+
+def interleave(planes: Planes) -> np.ndarray:
+    """Colour planes on a last axis; a single plane as it is."""
+    return np.stack(planes, axis=-1) if len(planes) > 1 else planes[0]

@@ -1,0 +1,176 @@
+"""Fits a source to a format other than its own: one variable, its colours, scale and axes."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import astuple, dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from tensorzip.dataset import (
+    ArraySource,
+    Box,
+    BoxReader,
+    Description,
+    Slab,
+    Source,
+    Variable,
+    Window,
+)
+from tensorzip.errors import DamagedError, OutputError, TensorzipError
+from tensorzip.formats import names
+from tensorzip.formats.checks import SAMPLES_HINT, listing, reason
+from tensorzip.formats.geometry import Geometry
+from tensorzip.formats.sinks import spooled
+
+_HOLD_SEVERAL = ("npz", "hdf5", "netcdf")
+_HOLD_SCALE = ("nifti", "hdf5", "netcdf", "zarr")
+_APPLY_SCALE = ("npy", "npz", "nrrd", "tiff")
+_SPATIAL = ("nifti", "nrrd", "tiff", "images", "video")
+_HAVE_GEOMETRY = ("nifti", "nrrd", "tiff", "images")
+_HOLD_GEOMETRY = ("nifti", "nrrd", "tiff", "hdf5", "netcdf", "zarr")
+_SPACE_AXES = {"z": 1, "y": 2, "height": 2, "x": 3, "width": 3}
+
+
+@contextmanager
+def converted(
+    source: Source, kind: str, scratch: Path | None
+) -> Iterator[tuple[Source, list[str]]]:
+    """A source that the writer of `kind` can take, and notes on what changed.
+
+    A writer gets metadata and attachments only if they are its own format's. Whatever it then
+    trips over is reported as damage, since they may come from any .tzp.
+    """
+    own = source.description.format
+    # A netCDF-4 file is an HDF5 file, so that conversion loses nothing.
+    same = own == kind or (own, kind) == ("netcdf", "hdf5")
+    notes: list[str] = []
+    try:
+        with ExitStack() as cleanup:
+            yield source if same else _fit(source, kind, scratch, cleanup, notes), notes
+    except (TensorzipError, OSError, MemoryError):
+        raise
+    except Exception as error:
+        if same:
+            message = f"the stored {own} metadata is not valid ({reason(error)}); {SAMPLES_HINT}"
+            raise DamagedError(message) from error
+        message = f"this cannot be written as {kind} ({reason(error)}); choose another format"
+        raise OutputError(message) from error
+
+
+class _Converted(Source):
+    """Some variables of a source without its format's metadata, scaled if `scale` is set."""
+
+    geometry: Geometry | None = None
+
+    def __init__(self, source: Source, indices: Sequence[int], scale: bool) -> None:
+        self._source, self._indices = source, indices
+        self._stored = [source.description.variables[index] for index in indices]
+        variables = (_scaled(v) if scale and _is_scaled(v) else v for v in self._stored)
+        self.description = Description("array", tuple(variables), name=source.description.name)
+
+    def slabs(self, index: int) -> Iterator[Slab]:
+        stored, variable = self._stored[index], self.description.variables[index]
+        for box, planes in self._source.slabs(self._indices[index]):
+            if variable is not stored:
+                planes = tuple(_apply_scale(plane, stored, variable.dtype) for plane in planes)
+            yield Slab(box, planes)
+
+
+def _fit(
+    source: Source, kind: str, scratch: Path | None, cleanup: ExitStack, notes: list[str]
+) -> Source:
+    original = source.description
+    geometry = _geometry(source) if kind in _HOLD_GEOMETRY else None
+    indices = _choose(original.variables, kind, notes)
+    first = original.variables[indices[0]]
+    if original.format in ("nifti", "nrrd", "tiff", "hdf5", "netcdf", "zarr"):
+        but = " other than geometry" if geometry else ""
+        notes.append(f"the {original.format} metadata{but} is not carried over to this format")
+    if kind in _SPATIAL and "U" in first.colour and kind != "video":
+        source = cleanup.enter_context(names.module("video").to_rgb(source))
+        notes.append("YUV was converted to RGB, so these are not the exact decoded samples")
+    if kind in _SPATIAL and (order := _spatial_order(first)):
+        source, indices = _reordered(source, indices[0], order, scratch, cleanup), [0]
+        notes.append(f"the axes are now {listing(source.description.variables[0].axes[::-1])}")
+    elif kind in ("nifti", "nrrd") and not first.fastest_first:
+        notes.append("the last axis became x, so nibabel and pynrrd list the axes in reverse")
+    for variable in filter(_is_scaled, (original.variables[index] for index in indices)):
+        formula = f"stored × {variable.scale:g} + {variable.offset:g}"
+        if kind in _APPLY_SCALE:
+            notes.append(f"{variable.name or 'the data'} is written as floats: {formula}")
+        elif kind not in _HOLD_SCALE:
+            notes.append(f"these are the stored samples; the real values are {formula}")
+    result = _Converted(source, indices, kind in _APPLY_SCALE)
+    result.geometry = geometry
+    return result
+
+
+def _geometry(source: Source) -> Geometry | None:
+    kind = source.description.format
+    geometry = names.module(kind).geometry(source) if kind in _HAVE_GEOMETRY else None
+    return geometry if geometry and geometry.is_valid else None
+
+
+def _choose(variables: Sequence[Variable], kind: str, notes: list[str]) -> list[int]:
+    if kind in _HOLD_SEVERAL or len(variables) == 1:
+        return list(range(len(variables)))
+    data = [index for index, variable in enumerate(variables) if not variable.exact]
+    if len(data) != 1:
+        raise OutputError(
+            f"this output holds one array and there are several "
+            f"({listing(v.name for v in variables)}); write a .npz, .h5 or .nc file"
+        )
+    notes.append(f"only {variables[data[0]].name} is written; .npz, .h5 and .nc hold several")
+    return data
+
+
+def _is_scaled(variable: Variable) -> bool:
+    return (variable.scale, variable.offset) != (1, 0)
+
+
+def _scaled(variable: Variable) -> Variable:
+    dtype = np.result_type(variable.dtype, np.float32)
+    return replace(variable, dtype=dtype, scale=1.0, offset=0.0, fill_values=())
+
+
+def _apply_scale(plane: np.ndarray, stored: Variable, dtype: np.dtype) -> np.ndarray:
+    values = np.multiply(plane, stored.scale, dtype=np.float64)
+    values += stored.offset
+    for fill in stored.fill_values:
+        values[plane == fill] = np.nan
+    return values.astype(dtype, copy=False)
+
+
+def _spatial_order(variable: Variable) -> list[int] | None:
+    """The order that makes z, y and x the last axes, if they are named and are not last yet."""
+    places = [_SPACE_AXES.get(name.lower(), 0) for name in variable.axes]
+    if places == sorted(places) or not {2, 3} <= set(places):
+        return None
+    return sorted(range(len(places)), key=places.__getitem__)
+
+
+@dataclass(frozen=True)
+class _Permuted:
+    array: BoxReader
+    order: Sequence[int]
+
+    def __getitem__(self, box: Box) -> np.ndarray:
+        stored = tuple(box[axis] for axis in np.argsort(self.order))
+        return self.array[stored].transpose(self.order)
+
+
+def _reordered(
+    source: Source, index: int, order: list[int], scratch: Path | None, cleanup: ExitStack
+) -> Source:
+    def permute(values: tuple) -> tuple:
+        return tuple(values[axis] for axis in order)
+
+    variable = source.description.variables[index]
+    window = variable.window and Window(*map(permute, astuple(variable.window)))
+    variable = replace(
+        variable, shape=permute(variable.shape), axes=permute(variable.axes), window=window
+    )
+    arrays = cleanup.enter_context(spooled(source, index, scratch))
+    planes = tuple(_Permuted(array, order) for array in arrays)
+    return ArraySource(replace(source.description, variables=(variable,)), planes)

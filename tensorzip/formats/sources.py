@@ -1,0 +1,150 @@
+"""The source that readers return, and the ways in which it gets at samples."""
+
+import io
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack
+from dataclasses import dataclass, field
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from tensorzip.dataset import (
+    SLAB_BYTES,
+    Box,
+    BoxReader,
+    Description,
+    Planes,
+    Shape,
+    Slab,
+    Source,
+    Variable,
+    box_shape,
+    slab_boxes,
+)
+from tensorzip.errors import InputError
+from tensorzip.formats.checks import CUT_SHORT, reading
+
+# The most that is held at once so that each compressed chunk is handled only once.
+CHUNK_ROW_BYTES = 64 << 20
+# A chunk wider than this serves many bricks, each of which would unpack all of it.
+WIDE_CHUNK = 256
+# Decompressors return bytes that are then copied, which is quickest while they are in the cache.
+READ_BYTES = 256 << 10
+
+SlabStream = Callable[[Variable], Iterator[Slab]]
+
+
+@dataclass
+class FileSource(Source):
+    description: Description
+    samples: Sequence[BoxReader | SlabStream]
+    """For each variable, an array with any colours on a last axis, or a way to stream it."""
+    kept: Mapping[str, bytes | BinaryIO] = field(default_factory=dict)
+    notes: Sequence[str] = ()
+    cleanup: ExitStack = field(default_factory=ExitStack)
+
+    def readers(self, index: int) -> tuple[BoxReader, ...] | None:
+        samples, colour = self.samples[index], self.description.variables[index].colour
+        if callable(samples):
+            return None
+        return tuple(Channel(samples, i) for i in range(len(colour))) or (samples,)
+
+    def slabs(self, index: int) -> Iterator[Slab]:
+        samples, variable = self.samples[index], self.description.variables[index]
+        return samples(variable) if callable(samples) else array_slabs(samples, variable)
+
+    def attachments(self) -> Mapping[str, BinaryIO]:
+        streams = {}
+        for name, content in self.kept.items():
+            streams[name] = io.BytesIO(content) if isinstance(content, bytes) else content
+            streams[name].seek(0)
+        return streams
+
+    def close(self) -> None:
+        self.cleanup.close()
+
+
+@dataclass(frozen=True)
+class Channel:
+    """One colour of an array that has its colours on the last axis."""
+
+    array: BoxReader
+    index: int
+
+    def __getitem__(self, box: Box) -> np.ndarray:
+        return self.array[(*box, slice(self.index, self.index + 1))][..., 0]
+
+
+def colour_axis(variable: Variable) -> Shape:
+    return (len(variable.colour),) if variable.colour else ()
+
+
+def split_colours(variable: Variable, array: np.ndarray) -> Planes:
+    array = np.asarray(array, variable.dtype)
+    return tuple(np.moveaxis(array, -1, 0)) if variable.colour else (array,)
+
+
+def array_slabs(array: BoxReader, variable: Variable, limit: int = SLAB_BYTES) -> Iterator[Slab]:
+    colours = tuple(slice(0, length) for length in colour_axis(variable))
+    for box in slab_boxes(variable, limit):
+        yield Slab(box, split_colours(variable, array[box + colours]))
+
+
+def chunked(array: BoxReader, variable: Variable, chunks: Shape | None) -> BoxReader | SlabStream:
+    """Random access to an array of compressed `chunks`, unless reading in order is far cheaper."""
+    if chunks is None or max(chunks[-2:]) <= WIDE_CHUNK:
+        return array
+    row_bytes = chunks[0] * (variable.nbytes // variable.shape[0])
+    if row_bytes > CHUNK_ROW_BYTES and chunks[0] > 1:
+        return array
+    limit = min(max(1, SLAB_BYTES // row_bytes) * row_bytes, CHUNK_ROW_BYTES)
+    return lambda variable: array_slabs(array, variable, limit)
+
+
+def streamed(
+    opener: Callable[[], AbstractContextManager[Any]], skip: int, dtype: np.dtype
+) -> SlabStream:
+    """Samples that start `skip` bytes into a compressed stream."""
+
+    def slabs(variable: Variable) -> Iterator[Slab]:
+        with reading("the compressed data"), opener() as stream:
+            stream.seek(skip)
+            for box in slab_boxes(variable):
+                array = np.empty(box_shape(box) + colour_axis(variable), dtype)
+                _fill(stream, array.reshape(-1).view(np.uint8).data)
+                if _is_last(box, variable.shape):
+                    stream.read(READ_BYTES)  # The checksum is tested on reaching the end.
+                yield Slab(box, split_colours(variable, array))
+
+    return slabs
+
+
+def from_frames(frames: Callable[[], Iterator[np.ndarray]]) -> SlabStream:
+    """Samples that come as pictures, each of which spans the last two or three axes."""
+
+    def slabs(variable: Variable) -> Iterator[Slab]:
+        pictures, rest = frames(), np.empty(0, variable.dtype)
+        for box in slab_boxes(variable):
+            shape = box_shape(box) + colour_axis(variable)
+            flat, done = np.empty(math.prod(shape), variable.dtype), 0
+            while done < flat.size:
+                rest = rest if rest.size else next(pictures).reshape(-1)
+                part, rest = rest[: flat.size - done], rest[flat.size - done :]
+                flat[done : done + part.size] = part
+                done += part.size
+            yield Slab(box, split_colours(variable, flat.reshape(shape)))
+
+    return slabs
+
+
+def _is_last(box: Box, shape: Shape) -> bool:
+    return tuple(side.stop for side in box) == shape
+
+
+def _fill(stream: Any, buffer: memoryview) -> None:
+    while buffer:
+        count = stream.readinto(buffer[:READ_BYTES])
+        if not count:
+            raise InputError(CUT_SHORT)
+        buffer = buffer[count:]
