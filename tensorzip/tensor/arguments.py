@@ -1,0 +1,73 @@
+"""Checks of what callers pass. A message names the argument and what it accepts."""
+
+import math
+import numbers
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tensorzip.errors import ArgumentError
+from tensorzip.tensor.arrays import Array, Shape, namespace
+
+Ranks = int | Sequence[int]
+
+
+def usable_ranks(shape: Sequence[int], ranks: Ranks) -> Shape:
+    """One rank for each axis, none above its axis's length or the product of the other ranks.
+
+    A higher rank could only add zeros to the core. One number stands for every axis.
+    """
+    wanted: list[Any] = list(ranks) if np.iterable(ranks) else [ranks] * len(shape)  # type: ignore[arg-type]
+    if len(wanted) != len(shape) or not all(_is_whole(rank) and rank >= 1 for rank in wanted):
+        raise ArgumentError(
+            f"ranks must be one positive integer, or one for each of the {len(shape)} axes, "
+            f"not {ranks!r}"
+        )
+    fitting = [min(int(rank), length) for rank, length in zip(wanted, shape, strict=True)]
+    # Only the largest rank can pass the product of the others, so one round is enough.
+    return tuple(min(rank, math.prod(fitting) // rank) for rank in fitting)
+
+
+def checked_integer(name: str, value: Any, low: int, high: float = math.inf) -> int:
+    if not (_is_whole(value) and low <= value <= high):
+        accepted = f"of {low} or more" if high == math.inf else f"from {low} to {high}"
+        raise ArgumentError(f"{name} must be an integer {accepted}, not {value!r}")
+    return int(value)
+
+
+def checked_mode(mode: Any, axes: int) -> int:
+    return checked_integer("mode", mode, -axes, axes - 1) % axes
+
+
+def check_choice(name: str, value: Any, choices: Sequence[str]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise ArgumentError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
+
+
+def check_tolerance(tol: Any) -> None:
+    if not (isinstance(tol, numbers.Real) and 0 <= float(tol) < math.inf):
+        raise ArgumentError(f"tol must be a finite number of 0 or more, not {tol!r}")
+
+
+def checked_array(name: str, value: Any) -> Array:
+    """`value` as an array of real numbers, left on its device or in its file."""
+    if np.ma.is_masked(value) if hasattr(value, "mask") else False:
+        raise ArgumentError(f"{name} must have no masked samples; fill them first")
+    foreign = hasattr(value, "__array_namespace__") or hasattr(value, "__cuda_array_interface__")
+    try:
+        array = value if foreign and not isinstance(value, np.ndarray) else np.asarray(value)
+    except ValueError:
+        raise ArgumentError(f"{name} must be an array, with rows of one length") from None
+    xp = namespace(array)
+    if xp is np:
+        real = array.dtype.kind in "biuf"
+    else:
+        real = xp.isdtype(array.dtype, ("bool", "integral", "real floating"))
+    if not real:
+        raise ArgumentError(f"{name} must hold integers or real floats, not {array.dtype}")
+    return array
+
+
+def _is_whole(value: Any) -> bool:
+    return isinstance(value, numbers.Integral) and not isinstance(value, bool)

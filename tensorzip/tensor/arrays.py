@@ -1,0 +1,82 @@
+"""The little that is needed to treat NumPy and other array API libraries alike."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+Array = Any
+"""An array of NumPy, CuPy or any other library that follows the array API standard."""
+Shape = tuple[int, ...]
+Box = tuple[slice, ...]
+Precision = Literal["float32", "float64"]
+Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
+"""Like the built-in `map`: it may use threads, but yields the results in order."""
+
+
+class Limits(NamedTuple):
+    """Sizes in samples."""
+
+    piece: int
+    """Converted to floats at one time."""
+    kept: int
+    """The largest partial product that stays in memory; larger ones are computed again."""
+
+
+HOST_LIMITS = Limits(piece=1 << 18, kept=1 << 25)
+# An accelerator has no cache to fit, and pays for every launch.
+DEVICE_LIMITS = Limits(piece=1 << 28, kept=1 << 30)
+
+
+def namespace(array: Array) -> Any:
+    """The array API functions for `array`."""
+    if isinstance(array, np.ndarray | np.generic):
+        return np
+    from array_api_compat import array_namespace
+
+    return array_namespace(array)
+
+
+def limits(array: Array) -> Limits:
+    return HOST_LIMITS if namespace(array) is np else DEVICE_LIMITS
+
+
+def cast(array: Array, precision: Precision) -> Array:
+    xp = namespace(array)
+    return xp.astype(array, getattr(xp, precision), copy=False)
+
+
+def beside(values: np.ndarray, like: Array) -> Array:
+    """`values` in the library and on the device of `like`."""
+    return namespace(like).asarray(values, device=like.device)
+
+
+def zeros(shape: Shape, precision: Precision, like: Array) -> Array:
+    xp = namespace(like)
+    return xp.zeros(shape, dtype=getattr(xp, precision), device=like.device)
+
+
+def replaced(values: tuple[Any, ...], axis: int, value: Any) -> tuple[Any, ...]:
+    return (*values[:axis], value, *values[axis + 1 :])
+
+
+def whole(shape: Shape) -> Box:
+    return tuple(slice(0, length) for length in shape)
+
+
+def spans(length: int, step: int) -> list[slice]:
+    """Cut `length` into the fewest parts of at most `step`, about equal so that threads are too."""
+    count = -(-length // max(1, step))
+    return [slice(length * i // count, length * (i + 1) // count) for i in range(count)]
+
+
+def sum_of_squares(array: Array) -> Array:
+    """As a float64 scalar on the device. Sums in float32 are kept short, so that they are right."""
+    xp = namespace(array)
+    flat = xp.reshape(array, (-1,))
+    even = flat.shape[0] - flat.shape[0] % 512
+    rows = xp.reshape(flat[:even], (even // 512, 512))
+    total = xp.sum(xp.vecdot(rows, rows), dtype=xp.float64)
+    if even < flat.shape[0]:
+        total = total + xp.sum(xp.square(flat[even:]), dtype=xp.float64)
+    return total

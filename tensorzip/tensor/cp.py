@@ -1,0 +1,165 @@
+"""CP models by alternating least squares, also called the higher-order power method."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from tensorzip.tensor.arguments import checked_integer
+from tensorzip.tensor.arrays import Array, beside, cast, namespace
+from tensorzip.tensor.fitting import Fits, fit_precisely
+from tensorzip.tensor.models import CPModel
+from tensorzip.tensor.operand import Operand
+from tensorzip.tensor.repeats import folded, repeated
+from tensorzip.tensor.starts import Init, check_options, sample_counts, starting_factors
+from tensorzip.tensor.survey import Survey
+
+MAX_ITER = 50
+TOL = 1e-3
+DAMPING = {"float32": 1e-6, "float64": 1e-13}
+"""Pulls an update toward the old factor, so that dependent terms do not amplify rounding."""
+
+Factors = dict[int, Array]
+
+
+def cp_als(
+    tensor: Array | Operand,
+    ranks: int,
+    *,
+    init: Init = "hosvd",
+    max_iter: int = MAX_ITER,
+    tol: float = TOL,
+    seed: int = 0,
+) -> CPModel:
+    """A sum of `ranks` rank-one terms with (locally) the least squared error.
+
+    Sweeps start from `init`, with random columns where an axis is shorter than the rank. They end
+    after `max_iter`, or once one removes less than the share `tol` of the error's norm.
+    """
+    operand = Operand.of(tensor)
+    rank = cp_rank(operand.shape, ranks)
+    check_options(init, max_iter, tol, seed)
+    # The longest axis goes first: it needs no start, and the product along it is the smallest.
+    order = sorted(range(len(operand.shape)), key=lambda mode: _priority(operand, mode, rank))
+    widths = tuple(min(rank, length) for length in operand.shape)
+
+    def fit(found: Survey) -> CPModel:
+        starts = starting_factors(found, widths, order[1:], init, seed)
+        rng = np.random.default_rng(seed)
+        factors = {mode: _completed(start, rank, rng) for mode, start in starts.items()}
+        weights, captured, fits = None, 0.0, Fits(found, tol)
+        for _ in range(max_iter):
+            before = captured
+            weights, captured = _sweep(found.operand, weights, factors, order)
+            fits.record(captured)
+            if fits.settled(before, captured):
+                break
+        xp = namespace(weights)
+        falling = xp.argsort(-weights, stable=True)
+        return CPModel(
+            xp.take(weights, falling) / found.operand.scale,
+            tuple(xp.take(factors[mode], falling, axis=1) for mode in sorted(factors)),
+            fits.values,
+            found.operand.precision,
+        )
+
+    return fit_precisely(operand, sample_counts(operand, widths, order[1:], init), fit)
+
+
+def cp_rank(shape: tuple[int, ...], ranks: object) -> int:
+    """The one rank of a CP model, lowered to the number of terms that fits any tensor exactly."""
+    if isinstance(ranks, tuple | list) and len(ranks) == 1:
+        ranks = ranks[0]
+    return min(checked_integer("ranks of a CP model", ranks, 1), math.prod(shape) // max(shape))
+
+
+def _sweep(
+    operand: Operand, weights: Array | None, factors: Factors, order: list[int]
+) -> tuple[Array, float]:
+    """Update each factor in place. Returns the weights, and the energy accounted for."""
+    xp = namespace(operand.like)
+    for mode, target in _targets(operand, factors, order):
+        gram = math.prod(factor.T @ factor for m, factor in factors.items() if m != mode)
+        damping = DAMPING[operand.precision]
+        pulled = (
+            target
+            if weights is None or mode not in factors
+            else (target + damping * factors[mode] * weights)
+        )
+        identity = xp.eye(gram.shape[0], dtype=gram.dtype, device=gram.device)
+        scaled = xp.linalg.solve(gram + damping * identity, pulled.T).T
+        weights, factors[mode] = _normalised(scaled)
+    return weights, float(xp.sum(scaled * (2 * target - scaled @ gram)))
+
+
+def _targets(operand: Operand, factors: Factors, order: list[int]) -> Iterator[tuple[int, Array]]:
+    """Each unfolding times the Khatri-Rao product of the other factors, as they are by then.
+
+    One product with the first mode's factor serves all the other modes.
+    """
+    first, second = order[:2]
+    yield first, _contract(operand.shrunk({second: factors[second]}), second, factors, first)
+    partial = operand.shrunk({first: factors[first]})
+    for mode in order[1:]:
+        yield mode, _contract(partial, first, factors, mode)
+
+
+def _contract(partial: Operand, terms: int, factors: Factors, mode: int) -> Array:
+    """Multiply term r, which is slice r along `terms`, by column r of all factors but `mode`'s."""
+    xp, colour = namespace(partial.like), partial.plane_axes
+    axes = [axis for axis in range(colour) if axis not in (terms, mode)]
+    results = []
+    for rows, planes in partial.read():
+        parts = []
+        for plane, steps in zip(planes, partial.plane_steps, strict=True):
+            columns = {a: cast(folded(factors[a], steps[a]), partial.precision) for a in axes}
+            if 0 in columns:
+                columns[0] = columns[0][rows, :]
+            part = cast(_diagonal(plane, terms, columns), "float64")
+            if mode != colour:
+                part = repeated(part, 0, steps[mode], partial.shape[mode])
+            parts.append(part)
+        if mode == colour:
+            results.append(xp.concat(parts))
+        elif partial.steps:
+            results.append(sum(part * factors[colour][n, :] for n, part in enumerate(parts)))
+        else:
+            results.append(parts[0])
+        if mode != 0:
+            results = [sum(results)]
+    return xp.concat(results)
+
+
+def _diagonal(plane: Array, terms: int, columns: Factors) -> Array:
+    """Sum out the axes in `columns`, each term with its own column. Gives (the rest) × terms."""
+    xp, rank = namespace(plane), plane.shape[terms]
+    if xp is np:
+        # The standard has no einsum, and without it NumPy would need a transposed copy.
+        left = list(range(plane.ndim))
+        for axis in sorted(columns, key=lambda axis: -plane.shape[axis]):
+            kept = [a for a in left if a != axis]
+            plane, left = np.einsum(plane, left, columns[axis], [axis, terms], kept), kept
+        return np.moveaxis(plane, left.index(terms), -1).reshape(-1, rank)
+    plane = xp.moveaxis(plane, (*columns, terms), tuple(range(-len(columns) - 1, 0)))
+    for column in reversed(columns.values()):
+        plane = xp.sum(plane * column, axis=-2)
+    return xp.reshape(plane, (-1, rank))
+
+
+def _normalised(columns: Array) -> tuple[Array, Array]:
+    """The norms, and unit columns: constant ones in place of zeros, so that a term can recover."""
+    xp = namespace(columns)
+    norms = xp.linalg.vector_norm(columns, axis=0)
+    empty = norms == 0
+    units = columns / xp.where(empty, xp.ones_like(norms), norms)
+    return norms, xp.where(empty, xp.full_like(units, columns.shape[0] ** -0.5), units)
+
+
+def _completed(start: Array, rank: int, rng: "np.random.Generator") -> Array:
+    extra = beside(rng.standard_normal((start.shape[0], rank - start.shape[1])), start)
+    return _normalised(namespace(start).concat([start, extra], axis=1))[1]
+
+
+def _priority(operand: Operand, mode: int, rank: int) -> tuple[bool, bool, int, int]:
+    too_large = mode == 0 and not operand.fits_in_memory({0: rank})
+    return mode == operand.plane_axes, too_large, -operand.shape[mode], mode

@@ -1,0 +1,105 @@
+"""Unfoldings and mode products."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Literal
+
+from tensorzip.errors import ArgumentError
+from tensorzip.tensor.arguments import check_choice, checked_array, checked_mode
+from tensorzip.tensor.arrays import Array, Shape, cast, namespace, replaced
+
+Order = Literal["forward", "backward"]
+Matrices = Mapping[int, Array]
+"""For some modes, the matrix (new length × old length) that multiplies their fibres."""
+
+NARROW = 8
+"""With fewer columns than this, a stack of products is slower than one on a transposed copy."""
+
+
+def unfold(tensor: Array, mode: int, order: Order = "forward") -> Array:
+    """The matrix whose columns are the mode-`mode` fibres of `tensor`.
+
+    In "forward" cyclic order (Kiers) the next mode's index runs fastest along the columns. In
+    "backward" cyclic order (De Lathauwer) the previous mode's does.
+    """
+    tensor = checked_array("tensor", tensor)
+    xp, axes = namespace(tensor), _cyclic_axes(tensor.ndim, mode, order)
+    columns = math.prod(tensor.shape[axis] for axis in axes[1:])
+    return xp.reshape(xp.permute_dims(tensor, axes), (tensor.shape[axes[0]], columns))
+
+
+def fold(matrix: Array, mode: int, shape: Sequence[int], order: Order = "forward") -> Array:
+    """The tensor of `shape` that `unfold` turns into `matrix`."""
+    matrix = checked_array("matrix", matrix)
+    xp, axes = namespace(matrix), _cyclic_axes(len(shape), mode, order)
+    lengths = tuple(shape[axis] for axis in axes)
+    expected = (lengths[0], math.prod(lengths[1:]))
+    if matrix.shape != expected:
+        raise ArgumentError(
+            f"matrix must have shape {expected} to fold into {tuple(shape)}, not {matrix.shape}"
+        )
+    return xp.permute_dims(xp.reshape(matrix, lengths), tuple(map(axes.index, range(len(axes)))))
+
+
+def mode_product(tensor: Array, matrix: Array, mode: int) -> Array:
+    """Multiply every mode-`mode` fibre of `tensor` by `matrix` (new length × old length).
+
+    Integers are multiplied as float64, so that nothing wraps around.
+    """
+    tensor, matrix = checked_array("tensor", tensor), checked_array("matrix", matrix)
+    mode = checked_mode(mode, tensor.ndim)
+    if matrix.ndim != 2 or matrix.shape[1] != tensor.shape[mode]:
+        raise ArgumentError(
+            f"matrix must have two axes and {tensor.shape[mode]} columns, the length of mode "
+            f"{mode}, not shape {matrix.shape}"
+        )
+    xp = namespace(tensor)
+    if not tensor.dtype == matrix.dtype == xp.float32:
+        tensor, matrix = cast(tensor, "float64"), cast(matrix, "float64")
+    return _product(tensor, matrix, mode)
+
+
+def multiply(tensor: Array, matrices: Matrices) -> Array:
+    """Several mode products, in the cheapest order. All the arrays have one float dtype."""
+    for mode in cheapest_order(matrices):
+        tensor = _product(tensor, matrices[mode], mode)
+    return tensor
+
+
+def cheapest_order(matrices: Matrices) -> list[int]:
+    """The modes in the order that takes the fewest operations.
+
+    Swapping two neighbours in the order saves work just when it sorts them by 1/old − 1/new.
+    """
+    return sorted(matrices, key=lambda m: 1 / matrices[m].shape[1] - 1 / matrices[m].shape[0])
+
+
+def product_shape(shape: Shape, matrices: Matrices) -> Shape:
+    return tuple(matrices[m].shape[0] if m in matrices else n for m, n in enumerate(shape))
+
+
+def fibre_matrix(tensor: Array, mode: int) -> Array:
+    """An unfolding whose column order is free, so that the first and last modes need no copy."""
+    xp, length = namespace(tensor), tensor.shape[mode]
+    if mode == tensor.ndim - 1:
+        return xp.reshape(tensor, (-1, length)).T
+    return xp.reshape(xp.moveaxis(tensor, mode, 0), (length, -1))
+
+
+def _product(tensor: Array, matrix: Array, mode: int) -> Array:
+    xp, shape = namespace(tensor), tensor.shape
+    before, after = math.prod(shape[:mode]), math.prod(shape[mode + 1 :])
+    stack = xp.reshape(tensor, (before, shape[mode], after))
+    if after < NARROW and before > 1:
+        rows = xp.reshape(stack.mT, (before * after, shape[mode])) @ matrix.T
+        result = xp.reshape(rows, (before, after, matrix.shape[0])).mT
+    else:
+        result = matrix @ stack
+    return xp.reshape(result, replaced(shape, mode, matrix.shape[0]))
+
+
+def _cyclic_axes(count: int, mode: int, order: Order) -> Shape:
+    """The axes of an unfolding, slowest first."""
+    check_choice("order", order, ("forward", "backward"))
+    mode, direction = checked_mode(mode, count), -1 if order == "forward" else 1
+    return tuple((mode + direction * step) % count for step in range(count))

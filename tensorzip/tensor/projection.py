@@ -1,0 +1,56 @@
+"""An operand against a given model: its core on given factors, and what a model leaves over."""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+
+from tensorzip.tensor.arrays import Array, Box, Precision, Shape, cast, replaced, zeros
+from tensorzip.tensor.models import Model
+from tensorzip.tensor.operand import Operand, Planes, cut
+
+RESIDUAL_PIECE = 1 << 20
+"""Larger than other pieces, as each one starts its reconstruction from the core again."""
+
+
+def project(
+    tensor: Array | Operand, factors: Sequence[Array], precision: Precision = "float64"
+) -> Array:
+    """The core that is best for orthonormal `factors` (length × rank), in one pass.
+
+    float32 is faster, and is enough where a fitted model's `precision` says so.
+    """
+    operand = dataclasses.replace(Operand.of(tensor), precision=precision)
+    return cast(operand.projected(dict(enumerate(factors))), "float64")
+
+
+def residual(tensor: Array | Operand, models: Sequence[Model]) -> Operand:
+    """The source's own samples less the sum of `models`, subtracted in their `precision`.
+
+    It stays in memory if it is small, and is otherwise computed slab by slab in each pass.
+    """
+    operand = Operand.of(tensor)
+    if not models:
+        return operand
+    precision = max(model.precision for model in models)
+
+    def subtracted(plane: Array, number: int, steps: Shape, start: int) -> Array:
+        result = zeros(plane.shape, precision, plane)
+
+        def fill(box: Box) -> None:
+            place = replaced(box, 0, slice(start + box[0].start, start + box[0].stop))
+            parts = (model.reconstruct_plane(number, steps, place, precision) for model in models)
+            result[box] = cast(plane[box], precision) - sum(parts)
+
+        list(operand.map(fill, cut(plane, least=RESIDUAL_PIECE)[1]))
+        return result
+
+    def slabs() -> Iterator[Planes]:
+        for rows, planes in operand.read():
+            yield [
+                subtracted(plane, number, operand.plane_steps[number], rows.start)
+                for number, plane in enumerate(planes)
+            ]
+
+    if not operand.fits_in_memory({}):
+        return operand.derived(slabs, {}, operand.one_slab)
+    kept = list(slabs())
+    return operand.derived(lambda: kept, {}, len(kept) == 1)

@@ -1,0 +1,147 @@
+"""The leading left singular vectors of an unfolding, by whichever route is cheapest and right."""
+
+import functools
+import math
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from tensorzip.tensor.arrays import Array, beside, cast, namespace
+from tensorzip.tensor.operand import Operand
+from tensorzip.tensor.products import fibre_matrix
+from tensorzip.tensor.repeats import folded, repeated
+
+LONG_AXIS = 2048
+"""No Gram matrix is formed on an axis longer than this, unless its factor is nearly as large."""
+SMALL_EIGH = 96
+"""Up to this size a full `eigh` costs no more than iterating."""
+GRAM_RESOLUTION = 1e-12
+"""A float64 Gram matrix loses the vectors whose eigenvalues are below this share of the first."""
+
+
+class Subspace(NamedTuple):
+    vectors: Array
+    """Orthonormal float64 columns, the strongest first."""
+    energies: Array
+    """Their squared singular values."""
+
+
+def leading_subspace(
+    operand: Operand, mode: int, rank: int, steps: int, start: Array | None = None
+) -> Subspace:
+    """The `rank` leading left singular vectors of the unfolding along `mode`.
+
+    On a large axis they come from `steps` steps of subspace iteration. The result then holds at
+    least as much energy as the columns of `start` do. Mode 0 needs an operand in one slab.
+    """
+    length = operand.shape[mode]
+    columns = math.prod(operand.shape) // length
+    width = rank + max(8, rank // 4)
+    direct = max(SMALL_EIGH, 2 * width)
+    if columns < length and columns <= direct:
+        found = _from_short_side(fibre_matrix(operand.projected({}), mode), rank)
+    elif length <= direct:
+        found = _eigenvectors(_gram(operand, mode), rank)
+    else:
+        # One Gram matrix costs as much as multiplying by the unfolding in about two steps.
+        if length <= LONG_AXIS and (length < 4 * width * steps or not operand.one_slab):
+            times_gram = functools.partial(namespace(operand.like).matmul, _gram(operand, mode))
+        else:
+            times_gram = functools.partial(_times_gram, operand, mode)
+        found = _iterate(times_gram, _widened(start, length, width, operand.like), rank, steps)
+    if operand.precision == "float64" and min(length, columns) <= LONG_AXIS:
+        if float(found.energies[-1]) < GRAM_RESOLUTION * float(found.energies[0]):
+            found = _by_svd(operand, mode, rank)
+    # An eigenvector's sign is arbitrary; fixing it lets results be compared.
+    xp = namespace(found.vectors)
+    flipped = xp.sum(found.vectors, axis=0) < 0
+    return Subspace(xp.where(flipped, -found.vectors, found.vectors), found.energies)
+
+
+def orthonormal(columns: Array) -> Array:
+    """Orthonormal columns that span `columns`, completed where those are dependent."""
+    return namespace(columns).linalg.qr(columns)[0]
+
+
+def _eigenvectors(gram: Array, rank: int) -> Subspace:
+    xp = namespace(gram)
+    values, vectors = xp.linalg.eigh(gram)
+    return Subspace(xp.flip(vectors, axis=1)[:, :rank], xp.flip(values)[:rank])
+
+
+def _from_short_side(matrix: Array, rank: int) -> Subspace:
+    matrix = cast(matrix, "float64")
+    right = _eigenvectors(matrix.T @ matrix, min(rank, matrix.shape[1]))
+    left = _widened(matrix @ right.vectors, matrix.shape[0], rank, matrix)
+    return Subspace(orthonormal(left), right.energies)
+
+
+def _iterate(times_gram: Callable[[Array], Array], basis: Array, rank: int, steps: int) -> Subspace:
+    for _ in range(steps):
+        basis = orthonormal(times_gram(basis))
+    inside = _eigenvectors(basis.T @ times_gram(basis), rank)
+    return Subspace(basis @ inside.vectors, inside.energies)
+
+
+def _widened(start: Array | None, length: int, width: int, like: Array) -> Array:
+    """`start`, then random columns: they speed the iteration up and find what `start` lacks."""
+    missing = width - (0 if start is None else start.shape[1])
+    extra = beside(np.random.default_rng(0).random((length, missing)) - 0.5, like)
+    return extra if start is None else namespace(like).concat([start, extra], axis=1)
+
+
+def _by_svd(operand: Operand, mode: int, rank: int) -> Subspace:
+    """By SVD of a matrix with the unfolding's left singular vectors, kept small by QR."""
+    xp, length = namespace(operand.like), operand.shape[mode]
+    rows = xp.zeros((0, length), dtype=xp.float64, device=operand.like.device)
+    for step, fibres in _over_fibres(operand, mode, lambda fibres, _: fibres):
+        rows = xp.concat([rows, repeated(fibres, 0, step, length).T])
+        if rows.shape[0] > length:
+            rows = xp.linalg.qr(rows)[1]
+    vectors, values, _ = xp.linalg.svd(rows.T, full_matrices=False)
+    if vectors.shape[1] < rank:
+        vectors = orthonormal(_widened(vectors, length, rank, vectors))
+    return Subspace(vectors[:, :rank], values[: min(rank, values.shape[0])] ** 2)
+
+
+def _gram(operand: Operand, mode: int) -> Array:
+    length = operand.shape[mode]
+    sums = _summed(_over_fibres(operand, mode, lambda fibres, _: fibres @ fibres.T))
+    return sum(
+        repeated(repeated(gram, 0, step, length), 1, step, length) for step, gram in sums.items()
+    )
+
+
+def _times_gram(operand: Operand, mode: int, basis: Array) -> Array:
+    """The Gram matrix times `basis`, without forming it."""
+    bases = {s[mode]: cast(folded(basis, s[mode]), operand.precision) for s in operand.plane_steps}
+    sums = _summed(
+        _over_fibres(operand, mode, lambda fibres, step: fibres @ (fibres.T @ bases[step]))
+    )
+    return sum(repeated(total, 0, step, operand.shape[mode]) for step, total in sums.items())
+
+
+def _summed(parts: Iterator[tuple[int, Array]]) -> dict[int, Array]:
+    sums: dict[int, Array] = {}
+    for step, part in parts:
+        if step in sums:
+            sums[step] += part
+        else:
+            sums[step] = cast(part, "float64")
+    return sums
+
+
+def _over_fibres(
+    operand: Operand, mode: int, function: Callable[[Array, int], Array]
+) -> Iterator[tuple[int, Array]]:
+    """For each block of fibres: its plane's step along `mode`, and `function` of the two."""
+    # A piece must be several times larger than its result, or adding those up takes over.
+    least = operand.shape[mode] * min(3 * operand.shape[mode], (1 << 22) // operand.shape[mode])
+    for _, planes in operand.read():
+        for plane, steps in zip(planes, operand.plane_steps, strict=True):
+
+            def run(piece: Array, step: int = steps[mode]) -> tuple[int, Array]:
+                return step, function(fibre_matrix(piece, mode), step)
+
+            yield from operand.map_pieces(run, plane, steps, mode, least)

@@ -1,0 +1,129 @@
+"""The first pass over an operand: its energy, a safe scale, and a sample of its fibres."""
+
+import dataclasses
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from tensorzip.errors import ArgumentError
+from tensorzip.tensor.arrays import Array, Box, Shape, namespace, sum_of_squares
+from tensorzip.tensor.operand import Operand, cut
+from tensorzip.tensor.products import fibre_matrix
+from tensorzip.tensor.repeats import repeated
+
+SAFE_MEAN_SQUARE = 1e-24
+SAFE_ENERGY = 1e36
+"""Between these two, the Gram matrices neither overflow float32 nor lose their small entries."""
+RUNS = 32
+"""A sample is this many runs, each of evenly spaced fibres in one slice of the tensor."""
+
+
+@dataclass(frozen=True)
+class Survey:
+    operand: Operand
+    """Rescaled, if its squares needed that."""
+    energy: float
+    """The sum of its squares."""
+    fibres: Mapping[int, Array]
+    """For some modes, a matrix of fibres whose Gram matrix estimates that of the unfolding."""
+
+
+def survey(operand: Operand, counts: Mapping[int, int]) -> Survey:
+    """Measure `operand`, and draw about `counts[mode]` fibres of each mode in `counts`."""
+    found = _measure(operand, counts)
+    if SAFE_MEAN_SQUARE * math.prod(operand.shape) < found.energy < SAFE_ENERGY:
+        return found
+    peak = _peak(operand)
+    if not math.isfinite(peak):
+        raise ArgumentError("tensor must be finite, but holds NaN or infinity; fill those first")
+    if peak == 0:
+        return found
+    # A power of two changes no digit of the samples.
+    scale = 2.0 ** -max(-1000, min(math.frexp(peak)[1], 1000))
+    found = _measure(dataclasses.replace(operand, scale=scale, precision="float64"), counts)
+    if math.isinf(math.sqrt(found.energy) / scale):
+        raise ArgumentError("tensor must have a norm that float64 can hold; scale it down first")
+    return found
+
+
+def _measure(operand: Operand, counts: Mapping[int, int]) -> Survey:
+    energies, samplers = [], []
+    for rows, planes in operand.read():
+        if rows.start == 0:
+            samplers = [
+                _Sampler(operand, number, (operand.shape[0], *plane.shape[1:]), mode, count)
+                for number, plane in enumerate(planes)
+                for mode, count in counts.items()
+            ]
+        for plane, steps in zip(planes, operand.plane_steps, strict=True):
+            energies.extend(operand.map_pieces(sum_of_squares, plane, steps))
+        with np.errstate(all="ignore"):
+            for sampler in samplers:
+                sampler.draw(rows, planes[sampler.plane])
+    xp = namespace(operand.like)
+    with np.errstate(all="ignore"):
+        fibres = {
+            mode: xp.concat([s.matrix() for s in samplers if s.mode == mode], axis=1)
+            for mode in counts
+        }
+        return Survey(operand, float(xp.sum(xp.stack(energies))), fibres)
+
+
+def _peak(operand: Operand) -> float:
+    xp = namespace(operand.like)
+    peaks = [
+        xp.max(xp.abs(xp.astype(plane[box], xp.float64)))
+        for _, planes in operand.read()
+        for plane in planes
+        for box in cut(plane)[1]
+    ]
+    return float(xp.max(xp.stack(peaks)))
+
+
+class _Sampler:
+    """Collects fibres of one mode and one plane, the same ones however the slabs are cut."""
+
+    def __init__(self, operand: Operand, plane: int, shape: Shape, mode: int, count: int) -> None:
+        self.operand, self.plane, self.shape, self.mode = operand, plane, shape, mode
+        self.runs = _runs(shape, mode, count)
+        self.parts: list[Array] = []
+
+    def draw(self, rows: slice, slab: Array) -> None:
+        found = []
+        for first, *rest in self.runs:
+            start = first.start - rows.start
+            start = start if start >= 0 else start % first.step
+            stop = min(first.stop, rows.stop) - rows.start
+            if start < stop:
+                found.append(fibre_matrix(slab[slice(start, stop, first.step), *rest], self.mode))
+        if found:
+            self.parts.append(self.operand.floats(namespace(slab).concat(found, axis=1)))
+
+    def matrix(self) -> Array:
+        mode, xp = self.mode, namespace(self.operand.like)
+        fibres = xp.concat(self.parts, axis=0 if mode == 0 else 1)
+        fibres *= math.sqrt(math.prod(self.shape) / math.prod(fibres.shape))
+        step = self.operand.plane_steps[self.plane][mode]
+        return repeated(fibres, 0, step, self.operand.shape[mode])
+
+
+def _runs(shape: Shape, mode: int, count: int) -> list[Box]:
+    """Boxes that are whole along `mode`, strided along one more axis and one sample elsewhere."""
+    per_run = -(-count // RUNS)
+    others = [axis for axis in range(len(shape)) if axis != mode]
+    along = max(others, key=lambda axis: (min(shape[axis], per_run), axis))
+    stride = max(1, shape[along] // per_run)
+    # The runs visit each of RUNS equal strata of every axis once, in an unrelated order.
+    rng = np.random.default_rng(mode)
+    places = [((rng.permutation(RUNS) + rng.random(RUNS)) / RUNS).tolist() for _ in shape]
+
+    def part(axis: int, place: float) -> slice:
+        if axis == mode:
+            return slice(0, shape[axis], 1)
+        if axis == along:
+            return slice(int(place * stride), shape[axis], stride)
+        return slice(int(place * shape[axis]), int(place * shape[axis]) + 1, 1)
+
+    return [tuple(map(part, range(len(shape)), run)) for run in zip(*places, strict=True)]
