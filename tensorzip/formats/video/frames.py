@@ -1,0 +1,91 @@
+"""Raw frames on a byte stream, to slabs and back. A thread keeps the stream busy meanwhile."""
+
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from io import BufferedIOBase
+from typing import BinaryIO, cast
+
+import numpy as np
+
+from tensorzip.dataset import SLAB_BYTES, Planes, Slab, Variable, whole
+from tensorzip.errors import InputError
+from tensorzip.formats.video.pixels import Layout
+
+CUT_SHORT = "the video is cut short: fetch or export it again"
+
+
+def read_slabs(
+    stream: BinaryIO, layout: Layout, variable: Variable, next_frame: Callable[[], bool]
+) -> Iterator[Slab]:
+    """`next_frame` moves to the samples of the next frame, or tells that there is none."""
+    shapes = dict(zip(layout.letters, (shape[1:] for shape in variable.plane_shapes), strict=True))
+    if layout.interleaved:
+        parts = [(*variable.shape[1:], len(layout.order))]
+    else:
+        parts = [shapes[letter] for letter in layout.order]
+    capacity = max(1, SLAB_BYTES // (sum(int(np.prod(p)) for p in parts) * layout.dtype.itemsize))
+    start, count = 0, capacity
+    while count == capacity:
+        buffers = [np.empty((capacity, *part), layout.dtype) for part in parts]
+        count = 0
+        while count < capacity and next_frame():
+            for buffer in buffers:
+                _fill(stream, buffer[count])
+            count += 1
+        if count:
+            stored = np.moveaxis(buffers[0], -1, 0) if layout.interleaved else buffers
+            planes = (stored[layout.order.index(letter)][:count] for letter in layout.letters)
+            box = (slice(start, start + count), *whole(variable.shape[1:]))
+            yield Slab(box, tuple(np.asarray(plane, variable.dtype) for plane in planes))
+            start += count
+
+
+def write_frames(stream: BinaryIO, layout: Layout, planes: Planes, marker: bytes = b"") -> None:
+    """Write each frame of a slab after `marker`."""
+    stored = [planes[layout.letters.index(letter)] for letter in layout.order]
+    for frame in zip(*stored, strict=True):
+        stream.write(marker)
+        for part in [np.stack(frame, -1)] if layout.interleaved else frame:
+            stream.write(np.ascontiguousarray(part, layout.dtype).data.cast("B"))
+
+
+def read_ahead(slabs: Iterator[Slab], interrupt: Callable[[], None]) -> Iterator[Slab]:
+    """The same slabs, each read while the caller works on the one before."""
+    with _worker(interrupt) as worker:
+        pending = worker.submit(next, slabs, None)
+        while (slab := pending.result()) is not None:
+            pending = worker.submit(next, slabs, None)
+            yield slab
+
+
+def write_behind(
+    slabs: Iterable[Slab], write: Callable[[Planes], None], interrupt: Callable[[], None]
+) -> None:
+    """Write each slab while the source makes the next."""
+    with _worker(interrupt) as worker:
+        pending = worker.submit(lambda: None)
+        for slab in slabs:
+            pending.result()
+            pending = worker.submit(write, slab.planes)
+        pending.result()
+
+
+@contextmanager
+def _worker(interrupt: Callable[[], None]) -> Iterator[ThreadPoolExecutor]:
+    """One thread. If the caller leaves early, `interrupt` frees it from a blocked pipe."""
+    with ThreadPoolExecutor(1) as worker:
+        try:
+            yield worker
+        except BaseException:
+            interrupt()
+            raise
+
+
+def _fill(stream: BinaryIO, array: np.ndarray) -> None:
+    rest = array.data.cast("B")
+    while rest:
+        count = cast(BufferedIOBase, stream).readinto(rest)
+        if not count:
+            raise InputError(CUT_SHORT)
+        rest = rest[count:]
