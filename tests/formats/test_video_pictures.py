@@ -35,7 +35,8 @@ def noise(name, height=17, width=23):
     "rgba64le ya8 ya16be gray16be yuv420p10be".split(),
 )
 def test_pixel_formats_survive_at_an_odd_size(tmp_path, name):
-    path = clips.make(tmp_path / "a.nut", f"-c:v rawvideo -pix_fmt {name}", size="65x49")
+    codec = "png" if name == "ya16be" else "rawvideo"  # NUT has no code for raw ya16be
+    path = clips.make(tmp_path / "a.nut", f"-c:v {codec} -pix_fmt {name}", size="65x49")
     source, original = clips.load(path), clips.view(path)
     assert clips.same(source.planes, original.planes)
     assert source.description.variables[0].bits == av.VideoFormat(name).components[0].bits
@@ -127,6 +128,12 @@ def test_limited_range_grey_is_not_stretched(tmp_path):
     assert (after.format, after.range) == ("gray", before.range)
 
 
+def test_a_property_that_the_container_lacks_is_named(tmp_path):
+    source = noise("gray").with_metadata(range="tv", rotation=90)
+    assert "range and rotation: .mkv" in clips.write(source, tmp_path / "a.avi")[0]
+    assert "range: .mkv" in clips.write(source, tmp_path / "a.mp4")[0]
+
+
 def test_interlacing_survives(tmp_path):
     options = "-pix_fmt yuv420p -vf setfield=bff -c:v mpeg2video -flags +ildct"
     path = clips.make(tmp_path / "a.ts", options)
@@ -190,7 +197,7 @@ def test_gif_survives_with_its_delays(tmp_path):
     path = clips.make(tmp_path / "a.gif", "-vf setpts=N*N+N -fps_mode passthrough -final_delay 50")
     before, after = clips.view(path), clips.view(clips.round_trip(path, ".gif"))
     assert clips.same(after.planes, before.planes)
-    assert (after.times, after.end) == (before.times, before.end)
+    assert (after.times, after.duration) == (before.times, before.duration)
 
 
 def test_gif_transparency_survives(tmp_path):

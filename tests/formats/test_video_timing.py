@@ -47,7 +47,7 @@ def test_variable_timestamps_survive(uneven):
     assert output.suffix == ".mp4"
     assert clips.same(after.planes, before.planes)
     assert after.times == [time * TICK for time in TIMES]
-    assert after.end == before.end
+    assert after.duration == before.duration
 
 
 def test_many_irregular_timestamps_survive_in_matroska(tmp_path):
@@ -129,6 +129,22 @@ def test_late_video_stays_in_sync(tmp_path, suffix, codec):
     assert clips.near([after[0][0]], [before[0][0]])
 
 
+def test_a_broadcast_clock_starts_at_zero_in_other_containers(tmp_path):
+    options = "-pix_fmt yuv420p -c:a aac -output_ts_offset 5000"
+    path = clips.make(tmp_path / "a.ts", options, inputs=clips.TONE)
+    start = clips.view(path).times[0]
+    assert clips.view(clips.round_trip(path)).times[0] == start
+    output = clips.round_trip(path, ".mkv")
+    assert clips.view(output).times[0] == 0
+    ends = [clips.packets(p, "audio")[-1][0] for p in (path, output)]
+    assert clips.near([ends[1]], [ends[0] - start])
+
+
+def test_frames_before_zero_are_not_hidden(film, tmp_path):
+    clips.write(clips.load(film, audio=False).with_metadata(start="-1/5"), tmp_path / "b.mp4")
+    assert clips.view(tmp_path / "b.mp4").times == [Fraction(n, 25) for n in range(25)]
+
+
 def test_tracks_are_the_same_bytes_each_time_and_can_be_dropped(tmp_path):
     path = talkie(tmp_path / "a.mkv")
     assert clips.load(path).attached["tracks"] == clips.load(path).attached["tracks"]
@@ -167,11 +183,11 @@ def test_a_window_selects_variable_timestamps(uneven, tmp_path):
     clips.write(clips.load(uneven).part(2, 7, (2, 1, 1)), tmp_path / "b.mp4")
     after = clips.view(tmp_path / "b.mp4")
     assert after.times == [(time - TIMES[2]) * TICK for time in TIMES[2:7:2]]
-    assert after.end == (TIMES[7] - TIMES[2]) * TICK
+    assert after.duration == (TIMES[7] - TIMES[2]) * TICK
 
 
 def test_downsampling_corrects_rate_and_aspect(film, tmp_path):
     clips.write(clips.load(film).part(0, 25, (5, 2, 4)), tmp_path / "b.mp4")
     after = clips.view(tmp_path / "b.mp4")
-    assert (after.rate, after.aspect, after.end) == (5, 2, 1)
+    assert (after.rate, after.aspect, after.duration) == (5, 2, 1)
     assert clips.packets(tmp_path / "b.mp4", "audio") == clips.packets(film, "audio")

@@ -71,7 +71,7 @@ def view(path):
             frames=frames,
             format=first.format.name,
             times=[frame.pts * frame.time_base for frame in frames],
-            end=(frames[-1].pts + frames[-1].duration) * first.time_base,
+            duration=stream.duration and stream.duration * stream.time_base,
             rate=stream.guessed_rate,
             aspect=stream.sample_aspect_ratio,
             rotation=first.rotation,

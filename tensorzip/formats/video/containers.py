@@ -13,6 +13,7 @@ from tensorzip.formats.video.clip import Clip
 
 EXACT_SUFFIX = ".mkv"
 PLAYER_SUFFIX = ".mp4"
+_MAX_SIDE = 8192
 
 
 def _formats(families: str, *depths: int) -> frozenset[str]:
@@ -31,17 +32,16 @@ class Codec:
     tags: bool = False
     """Its own stream holds the colour tags."""
     whole_chroma: bool = False
-    """The size must be a multiple of the subsampling."""
+    """The size must be a multiple of the subsampling, and at most _MAX_SIDE."""
 
     def holds(self, clip: Clip) -> bool:
         rows, columns = clip.layout.subsampling
         rows *= 2 if clip.properties.fields else 1
         is_whole = clip.height % rows == 0 and clip.width % columns == 0
-        fits = is_whole and max(clip.height, clip.width) <= _H264_MAX_SIDE
+        fits = is_whole and max(clip.height, clip.width) <= _MAX_SIDE
         return clip.layout.name in self.pixel_formats and (fits or not self.whole_chroma)
 
 
-_H264_MAX_SIDE = 8192
 # Grey is left out, because decoders give it back as YUV.
 H264 = Codec(
     "-c:v libx264 -preset ultrafast -qp 0",
@@ -55,6 +55,7 @@ H264_RGB = replace(
     pixel_formats={"gbrp"},
     repacks=(("gbrp", "bgr0"),),
 )
+HUFFMAN = Codec("-c:v ffvhuff", {"gray", "yuv420p", "yuv422p", "yuv444p"}, whole_chroma=True)
 FFV1 = Codec(
     "-c:v ffv1",
     _formats("gray gbrp gbrap yuv420p yuv422p yuv444p", 9, 10, 12, 14, 16) - {"gbrap9le"}
@@ -73,6 +74,8 @@ VP9 = Codec(
     f"-c:v libvpx-vp9 -lossless 1 {_VP9_SPEED}",
     _formats("yuv420p yuv422p yuv440p yuv444p gbrp", 10, 12),
 )
+# MP4 has no code for 4:4:0.
+VP9_IN_MP4 = replace(VP9, pixel_formats=_formats("yuv420p yuv422p yuv444p gbrp", 10, 12))
 GIF = Codec("-c:v gif -gifflags 0 -global_palette 0", {"gray", "gbrp", "gbrap"})
 RAW = Codec("", y4m.PIXEL_FORMATS)
 
@@ -95,23 +98,30 @@ class Container:
     def codec_for(self, clip: Clip) -> Codec | None:
         return next((codec for codec in self.codecs if codec.holds(clip)), None)
 
-    def losses(self, clip: Clip, codec_has_tags: bool) -> list[str]:
-        """Names for the properties of `clip` that such a file would lack."""
-        p = clip.properties
-        usual_range = "tv" if "U" in clip.layout.order else "pc"
-        present = {
-            "colour tags": (p.matrix or p.primaries or p.transfer) and not codec_has_tags,
-            "range": p.range not in ("", usual_range) and not codec_has_tags,
-            "rotation": p.rotation or p.mirror,
+    def losses(self, clip: Clip, codec: Codec | None) -> list[str]:
+        """Names for the properties that `clip` would lack, in `codec` or as a lossy copy."""
+        p, order = clip.properties, clip.layout.order
+        has_tags = codec.tags if codec else self.muxer != "gif"
+        is_unusual_range = p.range not in ("", "tv" if "U" in order else "pc")
+        if codec == PNG or (codec and "R" in order):
+            # Decoders take these as full range, whatever the container says.
+            keeps_range = False
+        else:
+            keeps_range = has_tags or "range" in self.holds
+        keeps_tags = has_tags or "colour tags" in self.holds
+        lost = {
+            "colour tags": (p.matrix or p.primaries or p.transfer) and not keeps_tags,
+            "range": is_unusual_range and not keeps_range,
+            "rotation": (p.rotation or p.mirror) and "rotation" not in self.holds,
         }
-        return [name for name in _PROPERTIES if present[name] and name not in self.holds]
+        return [name for name, is_lost in lost.items() if is_lost]
 
 
 _PROPERTIES = ("colour tags", "range", "rotation")
 _ALL_CODECS = (H264, H264_RGB, FFV1, PNG)
 _MILLISECOND = Fraction(1, 1000)
 # ffmpeg 7 does not put FFV1 in MP4.
-_MP4 = Container("mp4", (H264, H264_RGB, VP9, PNG), subtitles="mov_text", holds=_PROPERTIES)
+_MP4 = Container("mp4", (H264, H264_RGB, VP9_IN_MP4, PNG), subtitles="mov_text", holds=_PROPERTIES)
 # Audio may start before zero, which would otherwise move every timestamp.
 _MKV = Container(
     "matroska",
@@ -137,7 +147,7 @@ CONTAINERS = {
         subtitles="webvtt",
     ),
     # AVI has no presentation times, so readers guess those of H.264 a frame late.
-    ".avi": Container("avi", (FFV1, PNG), audio="ac3"),
+    ".avi": Container("avi", (HUFFMAN, FFV1, PNG), audio="ac3"),
     ".nut": Container("nut", _ALL_CODECS),
     ".flv": Container("flv", (H264,), tick=_MILLISECOND),
     ".ts": _TS,
@@ -170,9 +180,9 @@ def default_suffix(description: Description, options: WriteOptions) -> str:
     own = PurePath(description.name).suffix.lower()
     container = CONTAINERS.get(own)
     if options.crf is not None:
-        suits = container and container.lossy and not container.losses(clip, True)
+        suits = container and container.lossy and not container.losses(clip, None)
         return own if suits else PLAYER_SUFFIX
     codec = container.codec_for(clip) if container else None
     # Only the samples themselves tell whether they fit a GIF's palette, and lossy ones rarely do.
-    suits_exactly = container and codec and codec != GIF and not container.losses(clip, codec.tags)
+    suits_exactly = container and codec and codec != GIF and not container.losses(clip, codec)
     return own if suits_exactly else EXACT_SUFFIX

@@ -75,10 +75,8 @@ class Timeline:
         return int(self.edges[frame]) * self.tick
 
     def select(self, window: Window) -> "Timeline":
-        """The frames of a window. A part of the video starts at zero."""
         start, stop, step = window.start[0], window.stop[0], window.step[0]
-        edges = np.r_[self.edges[start:stop:step], self.edges[stop]]
-        return Timeline(self.tick, edges - edges[0] if is_excerpt(window) else edges)
+        return Timeline(self.tick, np.r_[self.edges[start:stop:step], self.edges[stop]])
 
     def in_ticks_of(self, tick: Fraction) -> "Timeline":
         """The nearest times on another clock that keep the frames apart."""
@@ -102,10 +100,6 @@ class Timeline:
             return f"if(lt(N,{runs[middle]}),{search(low, middle)},{search(middle, high)})"
 
         return search(0, len(runs))
-
-
-def is_excerpt(window: Window) -> bool:
-    return window.stop[0] - window.start[0] < window.full_shape[0]
 
 
 def _steady_edges(properties: Properties, frames: int, tick: Fraction) -> np.ndarray:

@@ -24,6 +24,13 @@ _KEEP_TIMES = {
 _DAMAGED = "the stored audio and subtitles cannot be read: restore a backup"
 
 
+class Span(NamedTuple):
+    """Seconds on the stored clock. `start` becomes zero; without a `stop`, nothing is cut."""
+
+    start: Fraction
+    stop: Fraction | None = None
+
+
 class Tracks(NamedTuple):
     """ffmpeg's arguments that add the tracks, as its second input, to a video."""
 
@@ -52,13 +59,8 @@ def extract(
     return [stream for stream in streams if stream not in kept] if copy(kept) else list(streams)
 
 
-def prepare(
-    attachment: BinaryIO,
-    span: tuple[Fraction, Fraction] | None,
-    container: Container,
-    folder: Path,
-) -> Tracks:
-    """Fit the tracks to a container, cut to a `span` of seconds that then starts at zero."""
+def prepare(attachment: BinaryIO, span: Span | None, container: Container, folder: Path) -> Tracks:
+    """Fit the tracks to a container, and to the `span` of a video that is moved or cut."""
     if not container.audio:
         return Tracks(notes=["audio and subtitles are left out: use .mkv to keep them"])
     path = folder / "tracks"
@@ -85,11 +87,14 @@ def _input(path: Path) -> list[str]:
     return ["-protocol_whitelist", "file", "-f", demuxer, "-i", ffmpeg.url(path)]
 
 
-def _trim(span: tuple[Fraction, Fraction]) -> list[str]:
-    """Input options that keep the packets which start within `span`."""
+def _trim(span: Span) -> list[str]:
+    """Input options that move the packets, and keep those which start within `span`."""
+    shift = ["-itsoffset", f"{-float(span.start):.6f}"]
+    if span.stop is None:
+        return shift
     # A bitstream filter drops the rest, because seeking keeps whatever follows the previous cue.
-    outside = f"noise=amount=0:drop=lt(pts*tb\\,0)+gte(pts*tb\\,{float(span[1] - span[0]):.6f})"
-    return ["-itsoffset", f"{-float(span[0]):.6f}", "-bsf", outside]
+    length = f"{float(span.stop - span.start):.6f}"
+    return [*shift, "-bsf", f"noise=amount=0:drop=lt(pts*tb\\,0)+gte(pts*tb\\,{length})"]
 
 
 def _mapping(index: int, audio: str, subtitles: str) -> list[str]:

@@ -3,7 +3,6 @@
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from fractions import Fraction
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -23,13 +22,14 @@ LOSSLESS_NOTE = (
 )
 # The muxer holds frames back while it waits for a sparse track: by default, ten seconds of them.
 _INTERLEAVE_MICROSECONDS = 500_000
+# A later start is a broadcast's clock, which players of other containers would sit through.
+_LATEST_START_SECONDS = 60
 
 
 class Timing(NamedTuple):
     times: Timeline | None
     """None where frames simply follow the rate from zero."""
-    span: tuple[Fraction, Fraction] | None = None
-    """The seconds of the whole video that an excerpt covers."""
+    span: tracks.Span | None = None
     notes: Sequence[str] = ()
 
 
@@ -41,8 +41,9 @@ def write(source: Source, path: Path, options: WriteOptions) -> list[str]:
     attachments = source.attachments() if source.description.format == FORMAT else {}
     timing = _timing(clip, attachments, container)
     notes = [*timing.notes]
-    if lost := container.losses(clip, codec.tags if codec else container.muxer != "gif"):
-        notes.append(f"{suffix} has no place for the {' and '.join(lost)}: .mkv has")
+    if lost := container.losses(clip, codec):
+        fix = "" if suffix == containers.EXACT_SUFFIX else f": {containers.EXACT_SUFFIX} has"
+        notes.append(f"{suffix} has no place for this video's {' and '.join(lost)}{fix}")
     with tempfile.TemporaryDirectory(dir=path.parent) as name:
         folder, sound = Path(name), tracks.Tracks()
         if tracks.ATTACHMENT in attachments:
@@ -80,9 +81,16 @@ def _timing(clip: Clip, attachments: Mapping[str, BinaryIO], container: Containe
         return Timing(None)
     span = None
     if window:
-        if timeline.is_excerpt(window):
-            span = times.seconds(window.start[0]), times.seconds(window.stop[0])
+        if window.stop[0] - window.start[0] < count:
+            span = tracks.Span(times.seconds(window.start[0]), times.seconds(window.stop[0]))
         times = times.select(window)
+    first = times.seconds(0)
+    # An MP4 hides the frames before zero.
+    is_astray = first < 0 or (first > _LATEST_START_SECONDS and container.muxer != "mpegts")
+    if span is None and is_astray:
+        span = tracks.Span(first)
+    if span:
+        times = Timeline(times.tick, times.edges - times.edges[0])
     # An AVI's clock is its frame rate.
     tick = 1 / clip.properties.rate if container.muxer == "avi" else container.tick
     if tick is None or (not stored and container.muxer != "avi"):
