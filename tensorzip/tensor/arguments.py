@@ -18,7 +18,7 @@ def usable_ranks(shape: Sequence[int], ranks: Ranks) -> Shape:
 
     A higher rank could only add zeros to the core. One number stands for every axis.
     """
-    wanted: list[Any] = list(ranks) if np.iterable(ranks) else [ranks] * len(shape)  # type: ignore[arg-type]
+    wanted: list[Any] = list(ranks) if np.iterable(ranks) else [ranks] * len(shape)
     if len(wanted) != len(shape) or not all(_is_whole(rank) and rank >= 1 for rank in wanted):
         raise ArgumentError(
             f"ranks must be one positive integer, or one for each of the {len(shape)} axes, "
@@ -52,7 +52,7 @@ def check_tolerance(tol: Any) -> None:
 
 def checked_array(name: str, value: Any) -> Array:
     """`value` as an array of real numbers, left on its device or in its file."""
-    if np.ma.is_masked(value) if hasattr(value, "mask") else False:
+    if hasattr(value, "mask") and np.ma.is_masked(value):
         raise ArgumentError(f"{name} must have no masked samples; fill them first")
     foreign = hasattr(value, "__array_namespace__") or hasattr(value, "__cuda_array_interface__")
     try:

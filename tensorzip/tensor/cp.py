@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from tensorzip.tensor.arguments import checked_integer
-from tensorzip.tensor.arrays import Array, beside, cast, namespace
+from tensorzip.tensor.arrays import Array, beside, cast, namespace, zeros
 from tensorzip.tensor.fitting import Fits, fit_precisely
 from tensorzip.tensor.models import CPModel
 from tensorzip.tensor.operand import Operand
@@ -47,7 +47,7 @@ def cp_als(
         starts = starting_factors(found, widths, order[1:], init, seed)
         rng = np.random.default_rng(seed)
         factors = {mode: _completed(start, rank, rng) for mode, start in starts.items()}
-        weights, captured, fits = None, 0.0, Fits(found, tol)
+        weights, captured, fits = zeros((rank,), "float64", operand.like), 0.0, Fits(found, tol)
         for _ in range(max_iter):
             before = captured
             weights, captured = _sweep(found.operand, weights, factors, order)
@@ -74,18 +74,13 @@ def cp_rank(shape: tuple[int, ...], ranks: object) -> int:
 
 
 def _sweep(
-    operand: Operand, weights: Array | None, factors: Factors, order: list[int]
+    operand: Operand, weights: Array, factors: Factors, order: list[int]
 ) -> tuple[Array, float]:
     """Update each factor in place. Returns the weights, and the energy accounted for."""
-    xp = namespace(operand.like)
+    xp, damping = namespace(operand.like), DAMPING[operand.precision]
     for mode, target in _targets(operand, factors, order):
-        gram = math.prod(factor.T @ factor for m, factor in factors.items() if m != mode)
-        damping = DAMPING[operand.precision]
-        pulled = (
-            target
-            if weights is None or mode not in factors
-            else (target + damping * factors[mode] * weights)
-        )
+        gram: Array = math.prod(factor.T @ factor for m, factor in factors.items() if m != mode)
+        pulled = target + damping * factors[mode] * weights if mode in factors else target
         identity = xp.eye(gram.shape[0], dtype=gram.dtype, device=gram.device)
         scaled = xp.linalg.solve(gram + damping * identity, pulled.T).T
         weights, factors[mode] = _normalised(scaled)

@@ -45,7 +45,7 @@ class Fits:
         # A sweep cannot lower the fit, so a lower figure is rounding in the measure.
         self.values += (max((1 - self.error(captured), *self.values[-1:])),)
 
-    def settled(self, before: float, after: float) -> bool:
+    def settled(self, before: float, after: float, weight: float = 1.0) -> bool:
         """Whether going from one captured energy to the other gained too little to go on."""
         old, new = self.error(before), self.error(after)
-        return new <= self._resolution or old - new <= self._tol * old
+        return new <= self._resolution or weight * (old - new) <= self._tol * old

@@ -1,5 +1,7 @@
 """Best-rank Tucker models by higher-order orthogonal iteration (De Lathauwer et al.)."""
 
+from typing import NamedTuple
+
 from tensorzip.tensor.arguments import Ranks, usable_ranks
 from tensorzip.tensor.arrays import Array, Shape, namespace, sum_of_squares
 from tensorzip.tensor.fitting import Fits, fit_precisely
@@ -14,6 +16,14 @@ MAX_ITER = 10
 TOL = 1e-2
 STEPS = 2
 """Of subspace iteration in one update. Few are needed, as the next sweep goes on from there."""
+LEAST_COUPLING = 0.1
+
+
+class _Update(NamedTuple):
+    """Energies of the projection on all other factors, and of what the new factor keeps of it."""
+
+    offered: Array
+    kept: Array
 
 
 def hooi(
@@ -28,8 +38,8 @@ def hooi(
     """The Tucker model of the given ranks with (locally) the least squared error.
 
     `ranks` is one number or one for each axis; those that cannot be used are lowered. Sweeps
-    start from `init` (`seed` drives "random"). They end after `max_iter`, or once the updates
-    that follow the first in a sweep remove less than the share `tol` of the error's norm.
+    start from `init` (`seed` drives "random"). They end after `max_iter`, or once the last
+    one shows that another would remove less than the share `tol` of the error's norm.
     """
     operand = Operand.of(tensor)
     usable = usable_ranks(operand.shape, ranks)
@@ -42,10 +52,11 @@ def hooi(
         factors = starting_factors(found, usable, started, init, seed)
         fits = Fits(found, tol)
         for _ in range(max_iter):
-            core, at_first = _sweep(found.operand, factors, usable, order)
+            core, updates = _sweep(found.operand, factors, usable, order)
             captured = float(sum_of_squares(core))
             fits.record(captured)
-            if fits.settled(at_first, captured):
+            coupling = _coupling(updates, found.energy - captured)
+            if fits.settled(float(updates[0].kept), captured, coupling):
                 break
         return tucker_model(found.operand, core, [factors[m] for m in sorted(factors)], fits)
 
@@ -54,19 +65,30 @@ def hooi(
 
 def _sweep(
     operand: Operand, factors: dict[int, Array], ranks: Shape, order: list[int]
-) -> tuple[Array, float]:
-    """Update each factor in place. Returns the core, and its energy after the first update.
+) -> tuple[Array, list[_Update]]:
+    """Update each factor in place, and return the core.
 
     The operand is projected on each new factor for good, so only the first mode reads it whole.
     """
-    energies = []
+    updates = []
     for done, mode in enumerate(order, 1):
         others = {m: factors[m] for m in order[done:] if ranks[m] < operand.shape[m]}
-        small = operand.holding(operand.projected(others))
-        factors[mode], energy = leading_subspace(small, mode, ranks[mode], STEPS, factors.get(mode))
+        projection = operand.projected(others)
+        small = operand.holding(projection)
+        factors[mode], kept = leading_subspace(small, mode, ranks[mode], STEPS, factors.get(mode))
         operand = (operand if others else small).shrunk({mode: factors[mode]})
-        energies.append(energy)
-    return operand.projected({}), float(namespace(operand.like).sum(energies[0]))
+        updates.append(_Update(sum_of_squares(projection), namespace(kept).sum(kept)))
+    return operand.projected({}), updates
+
+
+def _coupling(updates: list[_Update], error: float) -> float:
+    """The share of the squared error that lies outside the factors of two or more modes.
+
+    Only through this part does one factor's move call for another's, so where it is small the
+    next sweep gains little, however much the last one did.
+    """
+    alone = float(sum(update.offered - update.kept for update in updates))
+    return min(max(1 - alone / error, LEAST_COUPLING), 1.0) if error > 0 else 1.0
 
 
 def _order(operand: Operand, ranks: Shape) -> list[int]:

@@ -1,6 +1,7 @@
 """Tucker and CP models, and the reconstruction of any box of them."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,7 +13,7 @@ from tensorzip.tensor.products import multiply
 from tensorzip.tensor.repeats import averaged
 
 
-class _Model:
+class _Model(ABC):
     factors: tuple[Array, ...]
 
     @property
@@ -20,7 +21,7 @@ class _Model:
         return tuple(factor.shape[0] for factor in self.factors)
 
     def reconstruct(self, box: Box = (), precision: Precision = "float64") -> Array:
-        """The tensor that the model stands for, or just `box` of it: a slice for each first axis."""
+        """The tensor that the model stands for, or a `box` of it: slices of its first axes."""
         check_choice("precision", precision, ("float32", "float64"))
         count = len(self.factors)
         if not (
@@ -46,9 +47,9 @@ class _Model:
             return self.expand(rows, precision)
         return self.expand([*rows, self.factors[-1][plane : plane + 1, :]], precision)[..., 0]
 
+    @abstractmethod
     def expand(self, factors: Sequence[Array], precision: Precision) -> Array:
         """The model's tensor with other rows for its factors, such as means of neighbours."""
-        raise NotImplementedError
 
 
 @dataclass(frozen=True, eq=False)

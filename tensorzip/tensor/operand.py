@@ -30,6 +30,8 @@ from tensorzip.tensor.repeats import folded, repeated, weighted
 
 Planes = Sequence[Array]
 
+TASK_SAMPLES = 1 << 20
+
 
 @dataclass(frozen=True, eq=False)
 class Operand:
@@ -103,6 +105,17 @@ class Operand:
         piece = cast(samples, self.precision)
         return piece if self.scale == 1 else piece * self.scale
 
+    def spread(self, function: Callable[[Box], Any], boxes: Sequence[Box]) -> Iterator[Any]:
+        """`function` of each box in order, handed to `map` in tasks that are worth a thread."""
+        samples = math.prod(part.stop - part.start for part in boxes[0])
+        tasks = spans(len(boxes), TASK_SAMPLES // samples)
+
+        def run(task: slice) -> list[Any]:
+            return [function(box) for box in boxes[task]]
+
+        for results in self.map(run, tasks) if len(tasks) > 1 else [run(tasks[0])]:
+            yield from results
+
     def map_pieces(
         self,
         function: Callable[[Array], Any],
@@ -122,7 +135,7 @@ class Operand:
                         piece = weighted(piece, axis, step, box[axis].stop, self.shape[axis])
                 return function(piece)
 
-        return self.map(run, cut(plane, uncut, least)[1])
+        return self.spread(run, cut(plane, uncut, least)[1])
 
     def fits_in_memory(self, lengths: Mapping[int, int]) -> bool:
         """Whether the planes are small enough to keep, once some axes have new `lengths`."""
@@ -229,7 +242,7 @@ class Operand:
         def fill(box: Box) -> None:
             result[replaced(whole(shape), axis, box[axis])] = multiply(load(plane[box]), inner)
 
-        list(self.map(fill, boxes))
+        list(self.spread(fill, boxes))
         rest = {axis: matrices[axis]} if axis in matrices else {}
         return self._product(result, rest, functools.partial(cast, precision=self.precision))
 

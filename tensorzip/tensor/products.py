@@ -14,6 +14,8 @@ Matrices = Mapping[int, Array]
 
 NARROW = 8
 """With fewer columns than this, a stack of products is slower than one on a transposed copy."""
+MEMORY_COST = 6
+"""Reading or writing a sample takes about as long as this many multiplications."""
 
 
 def unfold(tensor: Array, mode: int, order: Order = "forward") -> Array:
@@ -67,11 +69,16 @@ def multiply(tensor: Array, matrices: Matrices) -> Array:
 
 
 def cheapest_order(matrices: Matrices) -> list[int]:
-    """The modes in the order that takes the fewest operations.
+    """The modes in the order that takes the least work.
 
-    Swapping two neighbours in the order saves work just when it sorts them by 1/old − 1/new.
+    Swapping two neighbours saves work just when it sorts them by growth per unit of work.
     """
-    return sorted(matrices, key=lambda m: 1 / matrices[m].shape[1] - 1 / matrices[m].shape[0])
+
+    def growth_per_work(mode: int) -> float:
+        new, old = matrices[mode].shape
+        return (new / old - 1) / (new + MEMORY_COST * (1 + new / old))
+
+    return sorted(matrices, key=growth_per_work)
 
 
 def product_shape(shape: Shape, matrices: Matrices) -> Shape:
@@ -83,7 +90,8 @@ def fibre_matrix(tensor: Array, mode: int) -> Array:
     xp, length = namespace(tensor), tensor.shape[mode]
     if mode == tensor.ndim - 1:
         return xp.reshape(tensor, (-1, length)).T
-    return xp.reshape(xp.moveaxis(tensor, mode, 0), (length, -1))
+    axes = (mode, *range(mode), *range(mode + 1, tensor.ndim))
+    return xp.reshape(xp.permute_dims(tensor, axes), (length, -1))
 
 
 def _product(tensor: Array, matrix: Array, mode: int) -> Array:
@@ -91,8 +99,8 @@ def _product(tensor: Array, matrix: Array, mode: int) -> Array:
     before, after = math.prod(shape[:mode]), math.prod(shape[mode + 1 :])
     stack = xp.reshape(tensor, (before, shape[mode], after))
     if after < NARROW and before > 1:
-        rows = xp.reshape(stack.mT, (before * after, shape[mode])) @ matrix.T
-        result = xp.reshape(rows, (before, after, matrix.shape[0])).mT
+        rows = xp.reshape(xp.matrix_transpose(stack), (before * after, shape[mode])) @ matrix.T
+        result = xp.matrix_transpose(xp.reshape(rows, (before, after, matrix.shape[0])))
     else:
         result = matrix @ stack
     return xp.reshape(result, replaced(shape, mode, matrix.shape[0]))

@@ -3,6 +3,8 @@
 import dataclasses
 from collections.abc import Iterator, Sequence
 
+from tensorzip.errors import ArgumentError
+from tensorzip.tensor.arguments import check_choice
 from tensorzip.tensor.arrays import Array, Box, Precision, Shape, cast, replaced, zeros
 from tensorzip.tensor.models import Model
 from tensorzip.tensor.operand import Operand, Planes, cut
@@ -18,7 +20,10 @@ def project(
 
     float32 is faster, and is enough where a fitted model's `precision` says so.
     """
+    check_choice("precision", precision, ("float32", "float64"))
     operand = dataclasses.replace(Operand.of(tensor), precision=precision)
+    if [factor.shape[:-1] for factor in factors] != [(length,) for length in operand.shape]:
+        raise ArgumentError(f"factors must be one matrix for each axis, with {operand.shape} rows")
     return cast(operand.projected(dict(enumerate(factors))), "float64")
 
 
@@ -40,7 +45,7 @@ def residual(tensor: Array | Operand, models: Sequence[Model]) -> Operand:
             parts = (model.reconstruct_plane(number, steps, place, precision) for model in models)
             result[box] = cast(plane[box], precision) - sum(parts)
 
-        list(operand.map(fill, cut(plane, least=RESIDUAL_PIECE)[1]))
+        list(operand.spread(fill, cut(plane, least=RESIDUAL_PIECE)[1]))
         return result
 
     def slabs() -> Iterator[Planes]:

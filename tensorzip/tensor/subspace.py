@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tensorzip.tensor.arrays import Array, beside, cast, namespace
+from tensorzip.tensor.arrays import Array, beside, cast, namespace, zeros
 from tensorzip.tensor.operand import Operand
 from tensorzip.tensor.products import fibre_matrix
 from tensorzip.tensor.repeats import folded, repeated
@@ -32,8 +32,8 @@ def leading_subspace(
 ) -> Subspace:
     """The `rank` leading left singular vectors of the unfolding along `mode`.
 
-    On a large axis they come from `steps` steps of subspace iteration. The result then holds at
-    least as much energy as the columns of `start` do. Mode 0 needs an operand in one slab.
+    On a large axis they come from `steps` steps of subspace iteration, and hold at least as
+    much energy as `start` does. Mode 0 needs an operand in one slab.
     """
     length = operand.shape[mode]
     columns = math.prod(operand.shape) // length
@@ -44,15 +44,15 @@ def leading_subspace(
     elif length <= direct:
         found = _eigenvectors(_gram(operand, mode), rank)
     else:
-        # One Gram matrix costs as much as multiplying by the unfolding in about two steps.
-        if length <= LONG_AXIS and (length < 4 * width * steps or not operand.one_slab):
+        # Per fibre, a Gram matrix takes length² operations and a step 4 × length × width.
+        if length <= LONG_AXIS and (length < 4 * width * (steps + 1) or not operand.one_slab):
             times_gram = functools.partial(namespace(operand.like).matmul, _gram(operand, mode))
         else:
             times_gram = functools.partial(_times_gram, operand, mode)
         found = _iterate(times_gram, _widened(start, length, width, operand.like), rank, steps)
-    if operand.precision == "float64" and min(length, columns) <= LONG_AXIS:
-        if float(found.energies[-1]) < GRAM_RESOLUTION * float(found.energies[0]):
-            found = _by_svd(operand, mode, rank)
+    fine = operand.precision == "float64" and min(length, columns) <= LONG_AXIS
+    if fine and found.energies[-1] < GRAM_RESOLUTION * found.energies[0]:
+        found = _by_svd(operand, mode, rank)
     # An eigenvector's sign is arbitrary; fixing it lets results be compared.
     xp = namespace(found.vectors)
     flipped = xp.sum(found.vectors, axis=0) < 0
@@ -94,7 +94,7 @@ def _widened(start: Array | None, length: int, width: int, like: Array) -> Array
 def _by_svd(operand: Operand, mode: int, rank: int) -> Subspace:
     """By SVD of a matrix with the unfolding's left singular vectors, kept small by QR."""
     xp, length = namespace(operand.like), operand.shape[mode]
-    rows = xp.zeros((0, length), dtype=xp.float64, device=operand.like.device)
+    rows = zeros((0, length), "float64", operand.like)
     for step, fibres in _over_fibres(operand, mode, lambda fibres, _: fibres):
         rows = xp.concat([rows, repeated(fibres, 0, step, length).T])
         if rows.shape[0] > length:

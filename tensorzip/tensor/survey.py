@@ -49,7 +49,8 @@ def survey(operand: Operand, counts: Mapping[int, int]) -> Survey:
 
 
 def _measure(operand: Operand, counts: Mapping[int, int]) -> Survey:
-    energies, samplers = [], []
+    energies: list[Array] = []
+    samplers: list[_Sampler] = []
     for rows, planes in operand.read():
         if rows.start == 0:
             samplers = [
@@ -87,7 +88,7 @@ class _Sampler:
 
     def __init__(self, operand: Operand, plane: int, shape: Shape, mode: int, count: int) -> None:
         self.operand, self.plane, self.shape, self.mode = operand, plane, shape, mode
-        self.runs = _runs(shape, mode, count)
+        self.along, self.runs = _runs(shape, mode, count)
         self.parts: list[Array] = []
 
     def draw(self, rows: slice, slab: Array) -> None:
@@ -97,9 +98,10 @@ class _Sampler:
             start = start if start >= 0 else start % first.step
             stop = min(first.stop, rows.stop) - rows.start
             if start < stop:
-                found.append(fibre_matrix(slab[slice(start, stop, first.step), *rest], self.mode))
+                found.append(slab[slice(start, stop, first.step), *rest])
         if found:
-            self.parts.append(self.operand.floats(namespace(slab).concat(found, axis=1)))
+            block = self.operand.floats(namespace(slab).concat(found, axis=self.along))
+            self.parts.append(fibre_matrix(block, self.mode))
 
     def matrix(self) -> Array:
         mode, xp = self.mode, namespace(self.operand.like)
@@ -109,8 +111,8 @@ class _Sampler:
         return repeated(fibres, 0, step, self.operand.shape[mode])
 
 
-def _runs(shape: Shape, mode: int, count: int) -> list[Box]:
-    """Boxes that are whole along `mode`, strided along one more axis and one sample elsewhere."""
+def _runs(shape: Shape, mode: int, count: int) -> tuple[int, list[Box]]:
+    """An axis, and boxes that are strided along it, whole along `mode` and thin elsewhere."""
     per_run = -(-count // RUNS)
     others = [axis for axis in range(len(shape)) if axis != mode]
     along = max(others, key=lambda axis: (min(shape[axis], per_run), axis))
@@ -126,4 +128,4 @@ def _runs(shape: Shape, mode: int, count: int) -> list[Box]:
             return slice(int(place * stride), shape[axis], stride)
         return slice(int(place * shape[axis]), int(place * shape[axis]) + 1, 1)
 
-    return [tuple(map(part, range(len(shape)), run)) for run in zip(*places, strict=True)]
+    return along, [tuple(map(part, range(len(shape)), run)) for run in zip(*places, strict=True)]
