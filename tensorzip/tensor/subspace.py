@@ -46,7 +46,7 @@ def leading_subspace(
     else:
         # Per fibre, a Gram matrix takes length² operations and a step 4 × length × width.
         if length <= LONG_AXIS and (length < 4 * width * (steps + 1) or not operand.one_slab):
-            times_gram = functools.partial(namespace(operand.like).matmul, _gram(operand, mode))
+            times_gram = functools.partial(_times, cast(_gram(operand, mode), operand.precision))
         else:
             times_gram = functools.partial(_times_gram, operand, mode)
         found = _iterate(times_gram, _widened(start, length, width, operand.like), rank, steps)
@@ -111,6 +111,10 @@ def _gram(operand: Operand, mode: int) -> Array:
     return sum(
         repeated(repeated(gram, 0, step, length), 1, step, length) for step, gram in sums.items()
     )
+
+
+def _times(gram: Array, basis: Array) -> Array:
+    return cast(gram @ namespace(gram).astype(basis, gram.dtype, copy=False), "float64")
 
 
 def _times_gram(operand: Operand, mode: int, basis: Array) -> Array:
