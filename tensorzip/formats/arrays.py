@@ -12,7 +12,7 @@ def user_shape(variable: Variable) -> Shape:
 
 
 def user_array(variable: Variable, planes: Planes, box: Box) -> np.ndarray:
-    """The planes that `Variable.plane_boxes(box)` selects, as one array laid out as `user_shape`."""
+    """The planes that `Variable.plane_boxes(box)` selects, as one array like `user_shape`."""
     full = full_planes(variable, planes, box)
     return interleave(tuple(plane.T for plane in full) if variable.transposed else full)
 

@@ -41,6 +41,11 @@ def native(dtype: np.dtype) -> np.dtype:
     return np.dtype(dtype.str).newbyteorder("=")
 
 
+def widened(dtype: np.dtype) -> np.dtype:
+    """For formats that have neither booleans nor half floats."""
+    return np.dtype({"?": "u1", "e": "f4"}.get(dtype.char, dtype))
+
+
 def is_big_endian(dtype: np.dtype) -> bool:
     return dtype.str.startswith(">")
 

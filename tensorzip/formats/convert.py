@@ -87,9 +87,12 @@ def _fit(
     if original.format in ("nifti", "nrrd", "tiff", "hdf5", "netcdf", "zarr"):
         but = " other than geometry" if geometry else ""
         notes.append(f"the {original.format} metadata{but} is not carried over to this format")
-    if kind in _SPATIAL and "U" in first.colour and kind != "video":
-        source = cleanup.enter_context(names.module("video").to_rgb(source))
-        notes.append("YUV was converted to RGB, so these are not the exact decoded samples")
+    if kind in _SPATIAL and original.format == "video":
+        source = names.module("video").to_rgb(source)
+        if source.description != original:
+            notes.append(
+                "the frames are as a player shows them (RGB, upright); .npy keeps the exact samples"
+            )
     if kind in _SPATIAL and (order := _spatial_order(first)):
         source, indices = _reordered(source, indices[0], order, scratch, cleanup), [0]
         notes.append(f"the axes are now {listing(source.description.variables[0].axes[::-1])}")

@@ -73,7 +73,7 @@ def read(path: Path, options: ReadOptions) -> Source:
         ("frames", "height", "width"),
         fastest_first=True,
         colour=colour,
-        exact="colormap" in metadata,
+        exact="palette" in metadata,
     )
 
     def frames() -> Iterator[np.ndarray]:
@@ -88,7 +88,7 @@ def read(path: Path, options: ReadOptions) -> Source:
             yield samples
 
     file_names, notes = [slice_path.name for slice_path in slices], list(picture_notes)
-    kept = {}
+    kept = {"tags": json.dumps(metadata.pop("tags")).encode()} if "tags" in metadata else {}
     if len(set(file_names)) < len(file_names):
         notes.append("slices in different folders share a name, so they come back numbered")
     elif pattern := _pattern(file_names):
@@ -136,11 +136,11 @@ def geometry(source: Source) -> Geometry | None:
 
 def write(source: Source, path: Path) -> list[str]:
     variable = source.description.variables[0]
-    metadata = _windowed(dict(source.description.metadata), variable)
+    metadata = _picture_metadata(source)
     if path.suffix.lower() in names.SUFFIXES["images"]:
         _check_single(variable, path.suffix)
         targets: Iterator[Path] = iter([path])
-        notes = []
+        notes: list[str] = []
     else:
         file_names, notes = _file_names(source)
         targets = (path / name for name in file_names)
@@ -150,13 +150,16 @@ def write(source: Source, path: Path) -> list[str]:
     return notes
 
 
-def _windowed(metadata: dict[str, Any], variable: Variable) -> dict[str, Any]:
+def _picture_metadata(source: Source) -> dict[str, Any]:
+    variable, metadata = source.description.variables[0], dict(source.description.metadata)
+    if tags := attachment_bytes(source, "tags"):
+        metadata["tags"] = json.loads(tags)
     if variable.window is None:
         return metadata
     if "dpi" in metadata:
         metadata["dpi"] = (metadata["dpi"] / window_grid(variable)[1][:2]).tolist()
     if "resolution" in metadata or "tags" in metadata:
-        return names.module("tiff_writer").windowed(metadata, variable)
+        return names.module("tiff_writer").windowed(metadata, source)
     return metadata
 
 

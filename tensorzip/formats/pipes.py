@@ -63,6 +63,9 @@ class _Spooled(Source):
     def notes(self) -> Sequence[str]:  # type: ignore[override]
         return self._source.notes
 
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._source, name)
+
     def readers(self, index: int) -> tuple[BoxReader, ...] | None:
         return self._source.readers(index)
 

@@ -2,10 +2,12 @@
 
 import io
 import math
+import tempfile
+import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, cast
 
 import numpy as np
 
@@ -148,3 +150,37 @@ def _fill(stream: Any, buffer: memoryview) -> None:
         if not count:
             raise InputError(CUT_SHORT)
         buffer = buffer[count:]
+
+
+def scratch_file() -> BinaryIO:
+    """A place for an attachment, which moves from memory to disk if it grows large."""
+    return cast(BinaryIO, tempfile.SpooledTemporaryFile(SLAB_BYTES))
+
+
+class OpenFile:
+    """A library's handle on a file. It is shared under `lock`, and reopens after pickling."""
+
+    # The netCDF library is not thread-safe even across files, and h5py takes such a lock anyway.
+    lock = threading.RLock()
+
+    def __init__(self, opener: Callable[[str], Any], path: str) -> None:
+        self._opener, self._path = opener, path
+        self._handle: Any = None
+        self.current: tuple[str, Any] = ("", None)
+        """The array last read, by name. Only one is held, as each has a cache of chunks."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return OpenFile, (self._opener, self._path)
+
+    @property
+    def handle(self) -> Any:
+        with self.lock:
+            if self._handle is None:
+                self._handle = self._opener(self._path)
+            return self._handle
+
+    def close(self) -> None:
+        with self.lock:
+            if self._handle is not None:
+                self._handle.close()
+            self._handle, self.current = None, ("", None)

@@ -1,0 +1,156 @@
+"""Writes netCDF 3 and 4."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tensorzip import extras
+from tensorzip.dataset import Source
+from tensorzip.errors import OutputError
+from tensorzip.formats import checks, structure
+from tensorzip.formats.sinks import user_blocks
+from tensorzip.formats.sources import OpenFile, scratch_file
+from tensorzip.formats.structure import Node, Planned
+from tensorzip.formats.values import Unpacker
+
+netcdf = extras.require("netCDF4", "netcdf", "netCDF")
+
+COMPRESSIONS = ("zlib", "zstd", "bzip2")
+
+
+def write(source: Source, path: Path, model: str | None = None) -> list[str]:
+    """`model` overrides the stored kind of netCDF."""
+    notes: list[str] = []
+    with scratch_file() as values:
+        tree = structure.load(source, values, notes)
+        arrays, unpacker = structure.plan(tree, source), Unpacker(values)
+        model = model or tree.get("model", "NETCDF4")
+        with OpenFile.lock:
+            root = netcdf.Dataset(str(path.absolute()), "w", format=model)
+        try:
+            with OpenFile.lock:
+                targets = _define(root, tree, arrays, unpacker)
+            for array, target in zip(arrays, targets, strict=True):
+                if array.index is None:
+                    blocks = array.blocks(unpacker)
+                else:
+                    blocks = user_blocks(source, array.index, array.chunks, path.parent)
+                for box, block in blocks:
+                    _put(target, box, block)
+                if array.chunks:
+                    with OpenFile.lock:
+                        target.set_var_chunk_cache(size=0)
+        finally:
+            with OpenFile.lock:
+                root.close()
+    return notes
+
+
+def _put(target: Any, box: Any, block: Any) -> None:
+    try:
+        with OpenFile.lock:
+            target[box] = block
+    except RuntimeError as error:
+        raise OutputError(f"writing failed ({checks.reason(error)}); check the disk") from error
+
+
+def _define(root: Any, tree: Node, arrays: list[Planned], unpacker: Unpacker) -> list[Any]:
+    if root.data_model.startswith("NETCDF3"):
+        root.set_fill_off()  # Every sample is written, so filling first would write twice.
+    lengths: dict[str, int] = {}
+    for array in sorted(arrays, key=lambda array: not any(array.spans)):
+        for name, length in zip(array.node["dimensions"], array.shape, strict=True):
+            lengths.setdefault(name, length)
+    groups, dimensions = {}, {}
+    for node in tree["groups"]:
+        group = groups[node["name"]] = root.createGroup(node["name"]) if node["name"] else root
+        for name, length in node.get("dimensions", {}).items():
+            full = f"{node['name']}/{name}".lstrip("/")
+            size = None if name in node.get("unlimited", ()) else lengths.setdefault(full, length)
+            dimensions[full] = group.createDimension(name, size)
+        for definition in node.get("types", ()):
+            _define_type(group, unpacker, *definition)
+        _set_attributes(group, _attributes(node, unpacker))
+    targets = []
+    for array in arrays:
+        group = groups[array.node["name"].rpartition("/")[0]]
+        axes = [
+            dimensions[name] if lengths[name] == length else _own_dimension(group, name, length)
+            for name, length in zip(array.node["dimensions"], array.shape, strict=True)
+        ]
+        targets.append(_define_array(group, array, axes, unpacker))
+    return targets
+
+
+def _own_dimension(group: Any, name: str, length: int) -> Any:
+    """For a variable that a partial decode cut otherwise than the rest along this dimension."""
+    name = f"{name.rpartition('/')[2]}_{length}"
+    return (
+        group.dimensions[name] if name in group.dimensions else group.createDimension(name, length)
+    )
+
+
+def _define_type(
+    group: Any, unpacker: Unpacker, name: str, kind: str, base: Any, members: Any = None
+) -> None:
+    dtype = unpacker.dtype(base)
+    if kind == "enum":
+        group.createEnumType(dtype, name, members)
+    else:
+        {"vlen": group.createVLType, "compound": group.createCompoundType}[kind](dtype, name)
+
+
+def _named_type(group: Any, name: str) -> Any:
+    """Looks in the group and above it, as the library does, and then anywhere."""
+    places = [group]
+    while places[-1].parent is not None:
+        places.append(places[-1].parent)
+    everywhere = [places[-1]]
+    for each in everywhere:
+        everywhere.extend(each.groups.values())
+    known = ({**g.enumtypes, **g.vltypes, **g.cmptypes} for g in places + everywhere)
+    return next(types[name] for types in known if name in types)
+
+
+def _define_array(group: Any, array: Planned, axes: list[Any], unpacker: Unpacker) -> Any:
+    node = array.node
+    attributes = _attributes(node, unpacker)
+    endian = "native"
+    datatype: Any = str
+    if "named_type" in node:
+        datatype = _named_type(group, node["named_type"])
+    elif node["type"] != "text":
+        datatype = checks.widened(unpacker.dtype(node["type"]))
+        endian = "big" if checks.is_big_endian(datatype) else "native"
+    checks.check_stored(node.get("compression") in (None, *COMPRESSIONS), "netCDF compression")
+    target = group.createVariable(
+        node["name"].rpartition("/")[2],
+        datatype,
+        axes,
+        compression=node.get("compression"),
+        complevel=node.get("level", 4),
+        shuffle=bool(node.get("shuffle")),
+        fletcher32=bool(node.get("checksum")),
+        chunksizes=array.chunks,
+        endian=endian,
+        fill_value=attributes.pop("_FillValue", False if node.get("no_fill") else None),
+    )
+    target.set_auto_maskandscale(False)
+    target.set_auto_chartostring(False)
+    _set_attributes(target, attributes)
+    return target
+
+
+def _attributes(node: Node, unpacker: Unpacker) -> dict[str, Any]:
+    values = {key: unpacker.unpack(packed) for key, packed in node.get("attributes", {}).items()}
+    return {k: v[()] if isinstance(v, np.ndarray) else v for k, v in values.items()}
+
+
+def _set_attributes(item: Any, attributes: dict[str, Any]) -> None:
+    """At once where possible, since netCDF-3 moves its data each time that its header grows."""
+    if not any(isinstance(value, list) for value in attributes.values()):
+        item.setncatts(attributes)
+        return
+    for key, value in attributes.items():
+        (item.setncattr_string if isinstance(value, list) else item.setncattr)(key, value)

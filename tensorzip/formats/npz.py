@@ -1,0 +1,128 @@
+"""NumPy's .npz archives."""
+
+import functools
+import shutil
+import struct
+import zipfile
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+from typing import IO
+
+import numpy as np
+
+from tensorzip.dataset import BoxReader, Description, Source, Variable
+from tensorzip.errors import InputError
+from tensorzip.file_array import FileArray
+from tensorzip.formats import checks, npy, selection
+from tensorzip.formats.options import ReadOptions
+from tensorzip.formats.sinks import WRITE_BYTES, attachment
+from tensorzip.formats.sources import FileSource, SlabStream, scratch_file, streamed
+
+_LOCAL_HEADER = struct.Struct("<26xHH")
+
+
+def read(path: Path, options: ReadOptions) -> Source:
+    with ExitStack() as cleanup, checks.reading("the .npz archive"):
+        archive = cleanup.enter_context(zipfile.ZipFile(path))
+        members = {m.filename.removesuffix(".npy"): m for m in archive.infolist()}
+        if not all(_is_inside(member.filename) for member in members.values()):
+            raise InputError("an array's name leads outside the archive; save it under another")
+        headers = {name: _header(archive, member) for name, member in members.items()}
+        arrays = [selection.Array(name, h[0], h[2]) for name, h in headers.items() if h]
+        choice = selection.choose(arrays, options.variable)
+        variables, samples, big_endian = [], [], []
+        for name, exact in choice.variables.items():
+            header = headers[name]
+            assert header is not None
+            shape, fortran, dtype, start = header
+            variable = replace(npy.describe(shape, fortran, dtype), name=name, exact=exact)
+            variables.append(variable)
+            samples.append(_samples(archive, members[name], variable, dtype, start))
+            big_endian += [name] * checks.is_big_endian(dtype)
+        others = cleanup.enter_context(scratch_file())
+        layout: list[list[str | int | None]] = []
+        for name, member in members.items():
+            if name in choice.variables:
+                layout.append([member.filename, None])
+            elif name not in choice.dropped:
+                layout.append([member.filename, member.file_size])
+                with archive.open(member) as file:
+                    shutil.copyfileobj(file, others)
+        has_others = len(layout) > len(variables)
+        metadata = checks.without_defaults(
+            deflate=any(member.compress_type for member in members.values()),
+            big_endian=big_endian,
+            members=has_others and layout,
+        )
+        description = Description("npz", tuple(variables), metadata)
+        kept = {"others": others} if has_others else {}
+        return FileSource(description, samples, kept, choice.notes, cleanup.pop_all())
+
+
+def _is_inside(name: str) -> bool:
+    """Whether unzipping a member of this name would stay in the folder."""
+    path = PurePosixPath(name.replace("\\", "/"))
+    return not path.is_absolute() and ".." not in path.parts and name[1:3] not in (":/", ":\\")
+
+
+def _header(
+    archive: zipfile.ZipFile, member: zipfile.ZipInfo
+) -> tuple[tuple[int, ...], bool, np.dtype, int] | None:
+    if not member.filename.endswith(".npy"):
+        return None
+    with archive.open(member) as file:
+        return *npy.read_header(file), file.tell()
+
+
+def _samples(
+    archive: zipfile.ZipFile,
+    member: zipfile.ZipInfo,
+    variable: Variable,
+    dtype: np.dtype,
+    start: int,
+) -> BoxReader | SlabStream:
+    if member.file_size < start + variable.nbytes:
+        raise InputError(checks.CUT_SHORT)
+    if member.compress_type != zipfile.ZIP_STORED:
+        return streamed(functools.partial(archive.open, member), start, dtype)
+    path = str(archive.filename)
+    with open(path, "rb") as file:
+        file.seek(member.header_offset)
+        name_and_extra = sum(_LOCAL_HEADER.unpack(file.read(_LOCAL_HEADER.size)))
+        return FileArray(path, variable.shape, dtype, file.tell() + name_and_extra + start)
+
+
+def write(source: Source, path: Path) -> list[str]:
+    description, notes = source.description, []
+    metadata = description.metadata
+    pending = [f"{v.name or f'arr_{i}'}.npy" for i, v in enumerate(description.variables)]
+    layout = metadata.get("members") or [[name, None] for name in pending]
+    others = attachment(source, "others")
+    if others is None and "members" in metadata:
+        notes.append("the archive's small arrays are lost")
+    elif others and any(variable.window for variable in description.variables):
+        notes.append("the archive's small arrays still describe the whole volume")
+    checks.check_stored(len(dict(layout)) == len(layout), "list of arrays")
+    method = zipfile.ZIP_DEFLATED if metadata.get("deflate") else zipfile.ZIP_STORED
+    written = 0
+    with zipfile.ZipFile(path, "w", method) as archive:
+        for name, size in layout:
+            checks.check_stored(_is_inside(name), "name of an array")
+            if size is None and name in pending[written : written + 1]:
+                big_endian = name.removesuffix(".npy") in metadata.get("big_endian", ())
+                with archive.open(name, "w", force_zip64=True) as file:
+                    npy.write_variable(file, source, written, big_endian)
+                written += 1
+            elif size is not None and others is not None:
+                with archive.open(name, "w", force_zip64=True) as file:
+                    _copy(others, file, size)
+    checks.check_stored(written == len(pending), "list of arrays")
+    return notes
+
+
+def _copy(source: IO[bytes], target: IO[bytes], size: int) -> None:
+    while size > 0:
+        piece = source.read(min(size, WRITE_BYTES))
+        checks.check_stored(piece, "size of an array")
+        size -= target.write(piece)

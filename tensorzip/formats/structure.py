@@ -1,0 +1,205 @@
+"""What HDF5 and netCDF share: a tree of groups and arrays, kept beside the variables.
+
+The attachment "structure" is JSON: a list of `groups` and one of `arrays`, each entry with its
+`name` and `attributes`. An array that is not a variable has its values in `blocks`.
+"""
+
+import io
+import json
+import math
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from tensorzip.dataset import SLAB_BYTES, Shape, Source, Variable
+from tensorzip.formats import checks, selection
+from tensorzip.formats.arrays import user_shape
+from tensorzip.formats.geometry import carried_geometry, full_shape
+from tensorzip.formats.sinks import attachment, attachment_bytes
+from tensorzip.formats.values import Packer, Unpacker, pack_type
+
+Node = dict[str, Any]
+Span = tuple[int, int, int]
+"""The start, stop and step of a window along one dimension."""
+
+_CHUNK_BYTES = 256 << 20
+_NEW_CHUNK_SIDE = 64
+
+
+def pack_blocks(packer: Packer, array: Any, shape: Shape, itemsize: int) -> list[Any]:
+    """An array's values in runs of its first axis, so that a long one is never held whole."""
+    if not shape:
+        return [packer.pack(array[...])]
+    if not math.prod(shape):
+        return []
+    rows = max(1, SLAB_BYTES // (math.prod(shape[1:]) * itemsize))
+    return [packer.pack(array[start : start + rows]) for start in range(0, shape[0], rows)]
+
+
+def attachments(tree: Node, values: BinaryIO) -> dict[str, bytes | BinaryIO]:
+    structure = json.dumps(tree, separators=(",", ":"), default=int).encode()
+    return {"structure": structure, "values": values} if values.tell() else {"structure": structure}
+
+
+def load(source: Source, values: BinaryIO, notes: list[str]) -> Node:
+    """The stored tree, with its numbers copied to `values`, or else one for the variables alone."""
+    content, stream = attachment_bytes(source, "structure"), attachment(source, "values")
+    if content is None or (stream is None and b'"at":' in content):
+        if source.description.format != "array":
+            notes.append("the attributes, coordinates and small arrays are lost")
+        return _plain_tree(source, Packer(values))
+    shutil.copyfileobj(stream or io.BytesIO(), values)
+    tree = json.loads(content)
+    variables = {variable.name: variable for variable in source.description.variables}
+    # A partial decode may leave variables out.
+    tree["arrays"] = [a for a in tree["arrays"] if "blocks" in a or a["name"] in variables]
+    planned = [array for array in tree["arrays"] if "blocks" not in array]
+    checks.check_stored(
+        [(array["name"], tuple(array["shape"])) for array in planned]
+        == [(name, full_shape(variable)) for name, variable in variables.items()],
+        "list of variables",
+    )
+    return tree
+
+
+def plain_attributes(source: Source, variable: Variable) -> dict[str, Any]:
+    """What another format knew about a variable, as attributes."""
+    attributes = selection.attributes_for(variable)
+    if place := carried_geometry(source):
+        attributes["spacing_xyz"] = np.array(place.spacing)
+        attributes.update(checks.without_defaults(spacing_unit=place.unit))
+        if place.affine is not None:
+            attributes["affine_xyz_to_ras"] = place.affine.reshape(-1)
+    return attributes
+
+
+def user_axes(variable: Variable) -> list[str]:
+    """A name for each axis of `user_shape`."""
+    named = variable.axes[::-1] if variable.transposed else variable.axes
+    axes = list(named) or [f"dim_{axis}" for axis in range(len(variable.shape))]
+    return [*axes, "colour"] if variable.colour else axes
+
+
+def new_chunks(variable: Variable) -> Shape:
+    """Chunks for a converted variable: cubes, unless a row of them would be too much to hold."""
+    frames = max(1, min(_NEW_CHUNK_SIDE, SLAB_BYTES * variable.shape[0] // variable.nbytes))
+    inner = variable.shape[1:]
+    side = round((_NEW_CHUNK_SIDE**3 / frames) ** (1 / len(inner)))
+    cell = tuple(map(min, (frames, *[side] * len(inner)), variable.shape))
+    return (cell[::-1] if variable.transposed else cell) + user_shape(variable)[len(cell) :]
+
+
+def _plain_tree(source: Source, packer: Packer) -> Node:
+    arrays, groups = [], {"": None}
+    dimensions: dict[str, int] = {}
+    for index, variable in enumerate(source.description.variables):
+        name = variable.name or ("data" if index == 0 else f"data_{index}")
+        shape, axes = user_shape(variable), []
+        for axis, length in zip(user_axes(variable), shape, strict=True):
+            axis = axis.replace("/", "_")
+            axes.append(
+                axis if dimensions.setdefault(axis, length) == length else f"{axis}_{length}"
+            )
+            dimensions[axes[-1]] = length
+        parts = name.split("/")
+        groups.update(dict.fromkeys("/".join(parts[:end]) for end in range(len(parts))))
+        attributes = plain_attributes(source, variable)
+        array = {
+            "name": name,
+            "type": pack_type(variable.dtype),
+            "shape": shape,
+            "dimensions": axes,
+            "attributes": {key: packer.pack(value) for key, value in attributes.items()},
+        }
+        if variable.transposed:
+            array["chunks"] = new_chunks(variable)
+        arrays.append(array)
+    nodes: list[Node] = [{"name": name} for name in groups]
+    nodes[0]["dimensions"] = dimensions
+    return {"plain": True, "groups": nodes, "arrays": arrays}
+
+
+@dataclass(frozen=True)
+class Planned:
+    """An array of the tree as it will be written."""
+
+    node: Node
+    shape: Shape
+    index: int | None
+    """Its place among the source's variables, if it is one."""
+    spans: tuple[Span | None, ...]
+
+    @property
+    def chunks(self) -> Shape | None:
+        """Chunks may be longer than an axis that can grow, but never unreasonably large."""
+        chunks = self.node.get("chunks")
+        if chunks is None:
+            return None
+        if any(self.spans) or math.prod(chunks) * 8 > _CHUNK_BYTES:
+            return tuple(max(1, min(a, b)) for a, b in zip(chunks, self.shape, strict=True))
+        return tuple(chunks)
+
+    def blocks(self, unpacker: Unpacker) -> Iterator[tuple[Any, np.ndarray]]:
+        """The index and the values of each part of an array that is not a variable."""
+        blocks = map(unpacker.unpack, self.node["blocks"])
+        if any(self.spans) and self.node["blocks"]:
+            blocks = iter([self._reduce(np.concatenate(list(blocks)))])  # type: ignore[assignment]
+        start = 0
+        for block in blocks:
+            yield slice(start, start + len(block)) if self.shape else ..., block
+            start += len(block) if self.shape else 0
+
+    def _reduce(self, values: np.ndarray) -> np.ndarray:
+        """Floats are averaged like the samples, bounds are joined, and others are picked."""
+        for axis, span in enumerate(self.spans):
+            if span is None:
+                continue
+            start, stop, step = span
+            part = np.moveaxis(values, axis, 0)[start:stop]
+            firsts = np.arange(0, len(part), step)
+            counts = np.minimum(step, len(part) - firsts)
+            reduced = part[firsts]
+            if step > 1 and self.node.get("bounds") and values.shape[-1] == 2:
+                reduced[..., 1] = part[firsts + counts - 1][..., 1]
+            elif step > 1 and values.dtype.kind == "f":
+                sums = np.add.reduceat(part, firsts, dtype=np.float64)
+                reduced = (sums.T / counts).T.astype(values.dtype)
+            values = np.moveaxis(reduced, 0, axis)
+        return values
+
+
+def plan(tree: Node, source: Source) -> list[Planned]:
+    """The arrays in order. A variable's window also applies to arrays that share a dimension."""
+    nodes = [node for node in tree["arrays"] if "blocks" not in node]
+    planned = {}
+    shared: dict[tuple[str | None, int], Span] = {}
+    for index, (node, variable) in enumerate(zip(nodes, source.description.variables, strict=True)):
+        window, shape = variable.window, user_shape(variable)
+        spans: tuple[Span | None, ...] = (None,) * len(shape)
+        if window and not tree.get("plain"):
+            spans = tuple(zip(window.start, window.stop, window.step, strict=True))
+            for name, span, full in zip(_dimensions(node), spans, window.full_shape, strict=True):
+                shared.setdefault((name, full), span)
+        planned[node["name"]] = Planned(node, shape, index, spans)
+    return [planned.get(node["name"]) or _plan_kept(node, shared) for node in tree["arrays"]]
+
+
+def _dimensions(node: Node) -> list[str | None]:
+    return node.get("dimensions") or [None] * len(node["shape"] or ())
+
+
+def _plan_kept(node: Node, shared: dict[tuple[str | None, int], Span]) -> Planned:
+    shape = tuple(node["shape"] or ())
+    if shape:
+        rows = sum(block["shape"][0] for block in node["blocks"])
+        fits = all(tuple(block["shape"][1 : len(shape)]) == shape[1:] for block in node["blocks"])
+        checks.check_stored(not math.prod(shape) or (rows == shape[0] and fits), "array's shape")
+    spans = tuple(
+        shared.get((name, length)) if name else None
+        for name, length in zip(_dimensions(node), shape, strict=True)
+    )
+    shape = tuple(len(range(*s)) if s else n for s, n in zip(spans, shape, strict=True))
+    return Planned(node, shape, None, spans)

@@ -1,0 +1,181 @@
+"""Writes TIFF stacks and slices."""
+
+import base64
+import json
+import math
+import struct
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tifffile
+
+from tensorzip import extras
+from tensorzip.dataset import Source, Variable
+from tensorzip.formats import checks, tiff_tags
+from tensorzip.formats.geometry import Geometry, carried_geometry
+from tensorzip.formats.sinks import attachment_bytes, frames_of
+from tensorzip.formats.sources import colour_axis
+
+# Leaves room for each page's directory below the 4 GiB that plain TIFF can address.
+_CLASSIC_BYTES, _DIRECTORY_BYTES = 4_000_000_000, 512
+_COLOUR_MAP, _NO_DATA, _TEXT = 320, 42113, 2
+_LETTERS = {name: letter for letter, name in tiff_tags.AXIS_NAMES.items()}
+_LETTERS.update(time="T", c="C", channels="C")
+_OME_UNITS = {"um": "µm", "inch": "in"}
+
+
+def write(source: Source, path: Path) -> list[str]:
+    variable, notes = source.description.variables[0], []
+    tags = json.loads(attachment_bytes(source, "tags") or b"[]")
+    metadata = windowed({**source.description.metadata, "tags": tags}, source)
+    page_axes = 3 if metadata.get("samples") else 2
+    shape = variable.shape + colour_axis(variable)
+    frames = frames_of(source, page_axes)
+    if metadata.get("planar"):
+        shape = (*shape[:-3], shape[-1], *shape[-3:-1])
+        frames = (np.moveaxis(frame, -1, 0) for frame in frames)
+    settings = _settings(metadata, variable.dtype, variable.colour)
+    if variable.fill_values and source.description.format != "tiff":
+        settings["extratags"].append((_NO_DATA, _TEXT, 0, repr(variable.fill_values[0]), True))
+    text = attachment_bytes(source, "description")
+    if text is not None and variable.window is None:
+        settings.update(description=text, metadata=None, ome=False)
+    else:
+        if text is not None:
+            notes.append("of the file's description only axes and spacing are kept")
+        place = carried_geometry(source) or tiff_tags.geometry(source)
+        is_ome = path.name.lower().endswith((".ome.tif", ".ome.tiff")) or b"<OME" in (text or b"")
+        is_imagej = (text or b"").startswith(b"ImageJ=") or carried_geometry(source) is not None
+        settings.update(_new_description(variable, metadata, place, is_ome, is_imagej))
+    pages = math.prod(variable.shape[:-page_axes])
+    if variable.nbytes + pages * _DIRECTORY_BYTES > _CLASSIC_BYTES:
+        settings["truncate" if settings.get("imagej") else "bigtiff"] = True
+    tifffile.imwrite(path, frames, shape=shape, dtype=variable.dtype, **settings)
+    return notes
+
+
+def write_slice(path: Path, samples: np.ndarray, metadata: Mapping[str, Any]) -> None:
+    colour = ("YA", "RGB", "RGBA")[samples.shape[2] - 2] if samples.ndim == 3 else ""
+    settings = _settings(metadata, samples.dtype, colour)
+    tifffile.imwrite(path, samples, metadata=None, ome=False, **settings)
+
+
+def _settings(metadata: Mapping[str, Any], dtype: np.dtype, colour: str) -> dict[str, Any]:
+    layout = "separate" if metadata.get("planar") else "contig"
+    settings: dict[str, Any] = {
+        "byteorder": ">" if metadata.get("big_endian") else "<",
+        "bigtiff": bool(metadata.get("bigtiff")),
+        # Left to guess, tifffile takes any axis of 3 or 4 for colour.
+        "photometric": metadata.get("photometric", "rgb" if "R" in colour else "minisblack"),
+        "planarconfig": layout if colour else metadata.get("samples"),
+        "extratags": [],
+    }
+    if "A" in colour:
+        settings["extrasamples"] = ["assocalpha" if metadata.get("premultiplied") else "unassalpha"]
+    if "compression" in metadata:
+        checks.check_stored(metadata["compression"] in tiff_tags.LOSSLESS, "TIFF compression")
+        predictor = bool(metadata.get("predictor")) and (dtype.kind == "f" or dtype.itemsize < 8)
+        if metadata["compression"] in ("LZW", "ZSTD", "PACKBITS") or (
+            predictor and dtype.kind == "f"
+        ):
+            extras.require("imagecodecs", "tiff", f"TIFF with {metadata['compression']}")
+        settings.update(compression=metadata["compression"], predictor=predictor)
+    if "resolution" in metadata:
+        across, down, unit = metadata["resolution"]
+        settings.update(resolution=(tuple(across), tuple(down)), resolutionunit=int(unit))
+    for code, kind, text in metadata.get("tags", ()):
+        value = base64.b64decode(text)
+        if code == _COLOUR_MAP:
+            settings.update(photometric="palette", colormap=_colour_map(value, dtype))
+        elif code == tiff_tags.SOFTWARE:
+            settings["software"] = value.rstrip(b"\0")
+        else:
+            checks.check_stored(code in tiff_tags.COPIED, "list of TIFF tags")
+            count = len(value) // struct.calcsize(tifffile.TIFF.DATA_FORMATS[kind])
+            settings["extratags"].append((code, kind, count, value, True))
+    return settings
+
+
+def _colour_map(value: bytes, dtype: np.dtype) -> np.ndarray:
+    """Indices of fewer than 8 bits come back as bytes, which need a longer map."""
+    colours = np.frombuffer(value, "<u2").reshape(3, -1)
+    return np.pad(colours, ((0, 0), (0, 256 ** min(dtype.itemsize, 2) - colours.shape[1])))
+
+
+def _new_description(
+    variable: Variable,
+    metadata: Mapping[str, Any],
+    place: Geometry | None,
+    is_ome: bool,
+    is_imagej: bool,
+) -> dict[str, Any]:
+    """Axes and spacing, as OME or ImageJ state them where they can, and else as tifffile does."""
+    if metadata.get("samples"):
+        return {"ome": False}
+    named = [_LETTERS.get(name.lower(), "") for name in variable.axes[:-2]]
+    spare = [letter for letter in "ZTC" if letter not in named]
+    named = named or [""] * (len(variable.shape) - 2)
+    letters = "".join([n if n and n in "ZTC" else spare.pop(0) for n in named[::-1]][::-1])
+    axes = letters + ("SYX" if metadata.get("planar") else "YXS" if variable.colour else "YX")
+    settings: dict[str, Any] = {"ome": False}
+    if place and "resolution" not in metadata:
+        settings.update(resolution=[1 / size for size in place.spacing[:2]], resolutionunit="none")
+    fields: dict[str, Any] = {"axes": axes}
+    if is_ome and variable.dtype.char in "?bBhHiIfd":
+        for axis, size in zip("XYZ", place.spacing if place else (), strict=False):
+            fields[f"PhysicalSize{axis}"] = size
+            if place and place.unit:
+                fields[f"PhysicalSize{axis}Unit"] = _OME_UNITS.get(place.unit, place.unit)
+        return {**settings, "ome": True, "metadata": fields}
+    if not place and not is_imagej:
+        return {**settings, "metadata": fields if all(named) else {}}
+    if place and (is_imagej or "spacing" in metadata):
+        fields.update(checks.without_defaults(spacing=place.spacing[2], unit=place.unit))
+    fits_imagej = (
+        variable.dtype.char in ("B" if variable.colour else "BHhf")
+        and axes == "".join(letter for letter in "TZCYXS" if letter in axes)
+        and variable.colour != "YA"
+        and not metadata.get("bigtiff")
+    )
+    return {**settings, "imagej": is_imagej and fits_imagej, "metadata": fields}
+
+
+def windowed(metadata: dict[str, Any], source: Source) -> dict[str, Any]:
+    """Metadata whose resolution and GeoTIFF placement suit a crop or a downsampling."""
+    if source.description.variables[0].window is None:
+        return metadata
+    centre, step = tiff_tags.plane_grid(source)
+    if "resolution" in metadata:
+        *ratios, unit = metadata["resolution"]
+        scaled = [_ratio(ratio[0], ratio[1], int(n)) for ratio, n in zip(ratios, step, strict=True)]
+        metadata["resolution"] = [*scaled, unit]
+    corner = centre - (step - 1) / 2
+    doubles = checks.with_byte_order(np.dtype("f8"), metadata.get("big_endian"))
+    tags = []
+    for code, kind, text in metadata.get("tags", ()):
+        if code in (tiff_tags.PIXEL_SCALE, tiff_tags.TIEPOINTS, tiff_tags.TRANSFORMATION):
+            values = np.frombuffer(base64.b64decode(text), doubles).copy()
+            _move_placement(code, values, corner, step)
+            text = base64.b64encode(values.tobytes()).decode()
+        # ImageJ's labels and regions go slice by slice.
+        if code not in (tiff_tags.IMAGEJ_COUNTS, tiff_tags.IMAGEJ_DATA):
+            tags.append([code, kind, text])
+    return {**metadata, "tags": tags}
+
+
+def _ratio(pixels: int, length: int, step: int) -> list[int]:
+    return [pixels, length * step] if length * step < 1 << 32 else [pixels // step, length]
+
+
+def _move_placement(code: int, values: np.ndarray, corner: np.ndarray, step: np.ndarray) -> None:
+    if code == tiff_tags.PIXEL_SCALE:
+        values[:2] *= step
+    elif code == tiff_tags.TIEPOINTS:
+        points = values.reshape(-1, 6)
+        points[:, :2] = (points[:, :2] - corner) / step
+    else:
+        matrix = values.reshape(4, 4)
+        matrix[:, 3] += matrix[:, :2] @ corner
+        matrix[:, :2] *= step
