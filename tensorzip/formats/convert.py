@@ -48,9 +48,11 @@ def converted(
     try:
         with ExitStack() as cleanup:
             yield source if same else _fit(source, kind, scratch, cleanup, notes), notes
-    except (TensorzipError, OSError, MemoryError):
+    except (TensorzipError, MemoryError):
         raise
     except Exception as error:
+        if isinstance(error, OSError) and (error.errno or 0) > 0:
+            raise  # The system's own failure, such as a full disk or a closed pipe.
         if same:
             message = f"the stored {own} metadata is not valid ({reason(error)}); {SAMPLES_HINT}"
             raise DamagedError(message) from error

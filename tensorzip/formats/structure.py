@@ -180,8 +180,8 @@ def plan(tree: Node, source: Source) -> list[Planned]:
         window, shape = variable.window, user_shape(variable)
         spans: tuple[Span | None, ...] = (None,) * len(shape)
         if window and not tree.get("plain"):
-            spans = tuple(zip(window.start, window.stop, window.step, strict=True))
-            for name, span, full in zip(_dimensions(node), spans, window.full_shape, strict=True):
+            spans = cuts = tuple(zip(window.start, window.stop, window.step, strict=True))
+            for name, span, full in zip(_dimensions(node), cuts, window.full_shape, strict=True):
                 shared.setdefault((name, full), span)
         planned[node["name"]] = Planned(node, shape, index, spans)
     return [planned.get(node["name"]) or _plan_kept(node, shared) for node in tree["arrays"]]

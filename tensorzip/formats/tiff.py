@@ -44,6 +44,8 @@ def read(path: Path, options: ReadOptions) -> Source:
         metadata.update(
             checks.without_defaults(planar=planar, samples=_sample_axis(variable, page))
         )
+        if "samples" in metadata and page.photometric == tifffile.PHOTOMETRIC.RGB:
+            metadata["photometric"] = "RGB"
         tags = metadata.pop("tags", None)
         kept = {"tags": json.dumps(tags).encode()} if tags else {}
         start = stacks[0].dataoffset if len(stacks) == 1 else None
@@ -56,7 +58,7 @@ def read(path: Path, options: ReadOptions) -> Source:
             return FileSource(description, [FileArray(path, shape, dtype, start)], kept, notes)
         pages = [_complete(page) for stack in stacks for page in stack.pages]
         if len(pages) * page.size != variable.samples:
-            raise InputError(checks.CUT_SHORT)
+            raise EOFError("pages are missing")
 
         def frames() -> Iterator[np.ndarray]:
             for number, page in enumerate(pages, 1):
@@ -70,14 +72,14 @@ def read(path: Path, options: ReadOptions) -> Source:
 def _check_directories(file: Any) -> None:
     """The last page that tifffile found must be the one that ends the chain."""
     if not len(file.pages):
-        raise InputError(checks.CUT_SHORT)
+        raise EOFError("pages are missing")
     position = file.pages.next_page_offset
     if position is None:
-        raise InputError(checks.CUT_SHORT)
+        raise EOFError("pages are missing")
     file.filehandle.seek(position)
     link = file.filehandle.read(file.tiff.offsetsize)
     if len(link) < file.tiff.offsetsize or struct.unpack(file.tiff.offsetformat, link)[0]:
-        raise InputError(checks.CUT_SHORT)
+        raise EOFError("pages are missing")
 
 
 def _check_page(page: Any) -> None:
@@ -93,7 +95,7 @@ def _complete(page: Any) -> Any:
         raise InputError("pages are missing or in other files; pass a quoted glob of the slices")
     ends = map(sum, zip(page.dataoffsets, page.databytecounts, strict=True))
     if max(ends, default=0) > page.parent.filehandle.size:
-        raise InputError(checks.CUT_SHORT)
+        raise EOFError("pages are missing")
     return page
 
 
@@ -105,7 +107,7 @@ def _stacks(file: Any, wanted: str | None) -> tuple[list[Any], list[str]]:
         notes.append("thumbnails and pyramid levels are not kept")
     announced = (file.imagej_metadata or {}).get("images", 0)
     if sum(series.size // series.keyframe.size for series in stacks) < announced:
-        raise InputError(checks.CUT_SHORT)
+        raise EOFError("pages are missing")
     if wanted is not None and len(stacks) > 1:
         if wanted not in map(str, range(len(stacks))):
             raise InputError(f"--variable picks a series by number, from 0 to {len(stacks) - 1}")

@@ -14,8 +14,8 @@ import tifffile
 from tensorzip import extras
 from tensorzip.dataset import Source, Variable
 from tensorzip.formats import checks, tiff_tags
-from tensorzip.formats.geometry import Geometry, carried_geometry
-from tensorzip.formats.sinks import attachment_bytes, frames_of
+from tensorzip.formats.geometry import Geometry, carried_geometry, full_shape
+from tensorzip.formats.sinks import attachment_bytes, frames_of, write_samples
 from tensorzip.formats.sources import colour_axis
 
 # Leaves room for each page's directory below the 4 GiB that plain TIFF can address.
@@ -30,13 +30,18 @@ def write(source: Source, path: Path) -> list[str]:
     variable, notes = source.description.variables[0], []
     tags = json.loads(attachment_bytes(source, "tags") or b"[]")
     metadata = windowed({**source.description.metadata, "tags": tags}, source)
-    page_axes = 3 if metadata.get("samples") else 2
+    samples_axis = {"contig": -1, "separate": -3}.get(metadata.get("samples", ""))
+    if samples_axis and variable.shape[samples_axis] != full_shape(variable)[samples_axis]:
+        metadata.pop("photometric", None)  # Some of the samples are no longer RGB or CMYK.
+    page_axes = 3 if samples_axis else 2
     shape = variable.shape + colour_axis(variable)
     frames = frames_of(source, page_axes)
     if metadata.get("planar"):
         shape = (*shape[:-3], shape[-1], *shape[-3:-1])
         frames = (np.moveaxis(frame, -1, 0) for frame in frames)
     settings = _settings(metadata, variable.dtype, variable.colour)
+    if samples_axis and variable.shape[samples_axis] == 1:
+        settings["planarconfig"] = None
     if variable.fill_values and source.description.format != "tiff":
         settings["extratags"].append((_NO_DATA, _TEXT, 0, repr(variable.fill_values[0]), True))
     text = attachment_bytes(source, "description")
@@ -52,7 +57,16 @@ def write(source: Source, path: Path) -> list[str]:
     pages = math.prod(variable.shape[:-page_axes])
     if variable.nbytes + pages * _DIRECTORY_BYTES > _CLASSIC_BYTES:
         settings["truncate" if settings.get("imagej") else "bigtiff"] = True
-    tifffile.imwrite(path, frames, shape=shape, dtype=variable.dtype, **settings)
+    settings.update(shape=shape, dtype=variable.dtype)
+    if "compression" in metadata or metadata.get("planar") or variable.dtype.kind == "b":
+        tifffile.imwrite(path, frames, **settings)
+        return notes
+    # Plain samples lie in one run, which is quicker to fill by slabs than by pages.
+    extent = tifffile.imwrite(path, returnoffset=True, **settings)
+    assert extent is not None
+    with open(path, "r+b") as file:
+        file.seek(extent[0])
+        write_samples(file, source, variable.dtype.newbyteorder(settings["byteorder"]))
     return notes
 
 
