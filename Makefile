@@ -1,0 +1,35 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+KERNELS := $(wildcard tensorzip/codec/kernels/*.py tensorzip/codec/kernels/*.pxd)
+
+.PHONY: demo test lint clean
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+# An editable install compiles the kernels, so it runs again when one of them changes.
+$(VENV)/installed: pyproject.toml $(KERNELS) | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+$(VENV)/installed-dev: pyproject.toml $(KERNELS) | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	touch $@ $(VENV)/installed
+
+demo: $(VENV)/installed
+	$(BIN)/tensorzip encode samples/bunny.mp4 --ranks 40,40,15 --output-dir demo --force
+	$(BIN)/tensorzip encode samples/pines.npy --psnr 55 --output-dir demo --force
+	$(BIN)/tensorzip decode demo/bunny.tzp demo/pines.tzp --force
+	$(BIN)/tensorzip stats demo/bunny.tzp demo/pines.tzp
+
+test: $(VENV)/installed-dev
+	$(BIN)/python -m pytest -q
+
+lint: $(VENV)/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+clean:
+	rm -rf build dist demo $(VENV) tensorzip/codec/kernels/*.so tensorzip/codec/kernels/*.c

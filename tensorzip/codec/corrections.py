@@ -1,0 +1,49 @@
+"""Pointwise bounds: sparse corrections for the samples that an approximation leaves too far off."""
+
+import math
+
+import numpy as np
+
+from tensorzip.codec.kernels.arrays import LARGEST_LEVEL
+from tensorzip.codec.rounding import magnitude_of
+
+DRIFT: dict[type, float] = {np.float32: 2.0**-18, np.float64: 2.0**-44}
+"""How far another BLAS may move an approximation, as a share of its largest magnitude."""
+
+
+def tolerance(bound: float, ends: np.ndarray, fills: np.ndarray, drift: float, work: type) -> float:
+    """How far an approximation may be off and still round to within `bound` on any machine."""
+    magnitude = magnitude_of(ends)
+    margin = drift + 4 * float(np.finfo(work).eps) * magnitude
+    # A sample that lands on a fill value moves on to the next value.
+    nudges = int(np.count_nonzero((ends[0] < fills) & (fills < ends[1])))
+    if ends.dtype.kind != "f":
+        return math.floor(bound) - nudges + 0.5 - margin
+    spacing = (
+        np.finfo(ends.dtype).eps * np.float64(magnitude) + np.finfo(ends.dtype).smallest_subnormal
+    )
+    return bound - (0.5 + nudges) * float(spacing) - margin
+
+
+def find_corrections(
+    original: np.ndarray,
+    approximation: np.ndarray,
+    ends: np.ndarray,
+    holes: np.ndarray | None,
+    allowed: float,
+) -> np.ndarray | None:
+    """Levels in steps of twice `allowed`, or None if one of them is too large to code."""
+    residual = original - np.clip(approximation, float(ends[0]), float(ends[1]))
+    if holes is not None:
+        residual[holes] = 0
+    residual /= 2 * allowed
+    if not max(residual.max(), -residual.min()) < LARGEST_LEVEL >> 8:
+        return None
+    return np.rint(residual, out=residual).astype(np.intc)
+
+
+def correct(
+    approximation: np.ndarray, levels: np.ndarray, ends: np.ndarray, allowed: float
+) -> None:
+    np.clip(approximation, float(ends[0]), float(ends[1]), out=approximation)
+    approximation += np.multiply(levels, 2 * allowed, dtype=approximation.dtype)

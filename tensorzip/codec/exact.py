@@ -1,0 +1,186 @@
+"""Bit-exact coding of an array of any dtype, in integer arithmetic."""
+
+import math
+import zlib
+
+import numpy as np
+
+from tensorzip import binary
+from tensorzip.binary import Parser, require
+from tensorzip.codec.kernels import arrays, labels, predict
+from tensorzip.codec.kernels.entropy import Reader, Writer
+from tensorzip.dataset import Shape
+
+PLAIN, CONSTANT, LABELS, PREDICTED, PREDICTED_IN_PALETTE = range(5)
+PREDICTED_BITS = 24
+"""Lower bits than these are close to noise, and are deflated instead."""
+LARGEST_PALETTE = 1 << 16
+LARGEST_WEIGHT = 1 << 16
+TRAINING_SAMPLES = 3000
+
+
+def encode_exact(values: np.ndarray) -> bytes:
+    codes = _ordered(values)
+    least, greatest = int(codes.min()), int(codes.max())
+    if least == greatest:
+        return bytes([CONSTANT]) + binary.samples(values.reshape(-1)[:1])
+    coded = _encode_varying(_as_volume(codes), least, greatest)
+    return coded if len(coded) <= values.nbytes else bytes([PLAIN]) + binary.samples(values)
+
+
+def decode_exact(data: bytes, shape: Shape, dtype: np.dtype) -> np.ndarray:
+    parser, count = Parser(data), math.prod(shape)
+    method = parser.varint(PREDICTED_IN_PALETTE)
+    if method in (PLAIN, CONSTANT):
+        values = parser.samples(dtype, count if method == PLAIN else 1)
+        return values.reshape(shape) if method == PLAIN else np.broadcast_to(values[0], shape)
+    unsigned, volume = np.dtype(f"u{dtype.itemsize}"), _volume_shape(shape)
+    if method == PREDICTED:
+        least = unsigned.type(parser.varint(np.iinfo(unsigned).max))
+        return _from_ordered(_decode_wide(parser, volume, unsigned) + least, dtype).reshape(shape)
+    palette = _decode_palette(parser, unsigned, count)
+    if method == LABELS:
+        indices, reader = np.empty(volume, np.intc), Reader(parser.rest())
+        labels.read_labels(reader, indices, len(palette) - 1)
+        reader.finish()
+    else:
+        indices = _decode_predicted(parser, volume, len(palette) - 1)
+    return _from_ordered(palette, dtype)[indices].reshape(shape)
+
+
+def run_statistics(values: np.ndarray) -> np.ndarray:
+    """On some rows: how many neighbours differ, how many of those start a run, and by just one."""
+    rows = values.reshape(-1, values.shape[-1]) if values.shape[-1] >= 8 else values.reshape(1, -1)
+    rows = rows[:: max(1, len(rows) // 500) | 1, : 1 << 16]
+    same = rows[:, 1:] == rows[:, :-1]
+    edge = ~same[:, :-2]
+    steps = np.abs(rows[:, 1:-2][edge].astype(np.float64) - rows[:, :-3][edge])
+    lasting = np.count_nonzero(edge & same[:, 1:-1] & same[:, 2:])
+    return np.array([len(steps), lasting, np.count_nonzero(steps == 1)])
+
+
+def _encode_varying(codes: np.ndarray, least: int, greatest: int) -> bytes:
+    edges, lasting, _ = run_statistics(codes)
+    blocky = lasting >= 0.4 * edges
+    some = np.unique(codes.reshape(-1)[:: max(1, codes.size // 4096) | 1])
+    # A palette pays where few values recur and have gaps between them.
+    gaps = np.count_nonzero(np.diff(some) > 1)
+    sparse = 4 * len(some) < min(codes.size, 4096) * 3 and 10 * gaps > 9 * (len(some) - 1)
+    if blocky or sparse or greatest - least == 1:
+        palette = np.unique(codes)
+        if len(palette) <= LARGEST_PALETTE:
+            indices = np.searchsorted(palette, codes).astype(np.intc)
+            head = binary.varint(len(palette)) + binary.varints(_gaps(palette))
+            if not blocky and len(palette) > 2:
+                coded = _encode_predicted(indices, len(palette) - 1)
+                return bytes([PREDICTED_IN_PALETTE]) + head + coded
+            writer = Writer()
+            labels.write_labels(writer, indices)
+            return bytes([LABELS]) + head + writer.finish()
+    offsets = codes - codes.dtype.type(least)
+    return bytes([PREDICTED]) + binary.varint(least) + _encode_wide(offsets, greatest - least)
+
+
+def _gaps(palette: np.ndarray) -> list[int]:
+    return [int(palette[0]), *np.diff(palette).tolist()]
+
+
+def _decode_palette(parser: Parser, dtype: np.dtype, most: int) -> np.ndarray:
+    count, largest = parser.varint(min(most, LARGEST_PALETTE), 1), np.iinfo(dtype).max
+    return np.cumsum(np.array([parser.varint(largest) for _ in range(count)], dtype), dtype=dtype)
+
+
+def _low_bytes(top: int) -> int:
+    return max(0, -(-(top.bit_length() - PREDICTED_BITS) // 8))
+
+
+def _encode_wide(values: np.ndarray, top: int) -> bytes:
+    low = _low_bytes(top)
+    head = binary.varint(top)
+    if low:
+        planes = np.frombuffer(binary.samples(values), np.uint8).reshape(-1, values.itemsize)
+        head += binary.blob(zlib.compress(planes[:, :low].T.tobytes(), 1))
+    return head + _encode_predicted((values >> 8 * low).astype(np.intc), top >> 8 * low)
+
+
+def _decode_wide(parser: Parser, shape: Shape, dtype: np.dtype) -> np.ndarray:
+    top = parser.varint(np.iinfo(dtype).max)
+    low = _low_bytes(top)
+    size = low * math.prod(shape)
+    planes = binary.inflate(parser.blob(), size) if low else b""
+    require(len(planes) == size, "low bytes are missing")
+    values = _decode_predicted(parser, shape, top >> 8 * low).astype(dtype)
+    for plane in np.frombuffer(planes, np.uint8).reshape(low, *shape)[::-1]:
+        values = values << 8 | plane
+    return values
+
+
+def _encode_predicted(values: np.ndarray, top: int) -> bytes:
+    """`values` is overwritten."""
+    values = np.ascontiguousarray(values)
+    weights = np.stack([_fit_weights(values[:1]), _fit_weights(values)])
+    predict.convert(values, weights, top, False)
+    writer = Writer()
+    arrays.write_integers(writer, values, "residual")
+    return b"".join(map(binary.signed, weights.reshape(-1).tolist())) + writer.finish()
+
+
+def _decode_predicted(parser: Parser, shape: Shape, top: int) -> np.ndarray:
+    taps = len(predict.NEIGHBOURS)
+    weights = np.array([parser.signed(LARGEST_WEIGHT) for _ in range(2 * taps)], np.longlong)
+    reader = Reader(parser.rest())
+    values = arrays.read_integers(reader, shape, "residual")
+    reader.finish()
+    predict.convert(values, weights.reshape(2, taps), top, True)
+    return values
+
+
+def _fit_weights(values: np.ndarray) -> np.ndarray:
+    """Least squares, reweighted toward least magnitudes, at samples spread over the volume."""
+    picks = np.linspace(0, values.size - 1, min(values.size, TRAINING_SAMPLES)).astype(np.intp)
+    at = np.stack(np.unravel_index(picks, values.shape), axis=-1)
+    offsets = np.array([(0, 0, 0), (0, 0, -1), *predict.NEIGHBOURS])
+    near = np.clip(at[:, None] + offsets, 0, np.array(values.shape) - 1)
+    table = values[near[..., 0], near[..., 1], near[..., 2]].astype(np.float64)
+    # A neighbour that was moved inside the volume may land on the sample, and give it away.
+    usable = np.array(values.shape) > 4
+    taps = ((offsets[2:] == 0) | usable).all(axis=1)
+    inside = (near == at[:, None] + offsets).all(axis=2)[:, np.r_[True, True, taps]].all(axis=1)
+    wanted, known = (table[:, 0] - table[:, 1])[inside], (table[:, 2:] - table[:, 1:2])[inside]
+    known *= taps
+    trust = np.ones(len(wanted))
+    for _ in range(3):
+        weighted = known.T * trust
+        gram = weighted @ known
+        ridge = (1e-9 * np.trace(gram) + trust.mean() if len(trust) else 1) * np.eye(len(gram))
+        weights = np.linalg.solve(gram + ridge, weighted @ wanted)
+        trust = 1 / (np.abs(wanted - known @ weights) + 1)
+    scaled = np.rint(weights * (1 << predict.WEIGHT_BITS))
+    return np.clip(scaled, -LARGEST_WEIGHT, LARGEST_WEIGHT).astype(np.longlong)
+
+
+def _volume_shape(shape: Shape) -> Shape:
+    """The last two axes that are longer than 1, and all before them as one."""
+    sides = [1, 1, *(side for side in shape if side > 1)]
+    return (math.prod(sides[:-2]), *sides[-2:])
+
+
+def _as_volume(values: np.ndarray) -> np.ndarray:
+    return values.reshape(_volume_shape(values.shape))
+
+
+def _ordered(values: np.ndarray) -> np.ndarray:
+    """The bits as unsigned integers that sort as the values do."""
+    codes = np.ascontiguousarray(values).view(f"u{values.itemsize}")
+    return codes ^ _flipped_bits(codes, values.dtype)
+
+
+def _from_ordered(codes: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    return (codes ^ _flipped_bits(~codes, dtype)).view(dtype)
+
+
+def _flipped_bits(codes: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """A sign is flipped, and so is the rest of a negative float."""
+    highest = 8 * dtype.itemsize - 1
+    sign = np.array((dtype.kind in "if") << highest, codes.dtype)
+    return sign | (codes >> highest) * ~sign if dtype.kind == "f" else sign

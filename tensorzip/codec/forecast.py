@@ -1,0 +1,79 @@
+"""What a step will cost in error and in bytes, estimated from the sizes of coefficients.
+
+A curve has a value at each point of one grid of steps. A grid position is 4·log2(step / unit)
+plus a constant, where the unit is the variable's range; errors are in that unit, squared.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from tensorzip.codec.kernels.sizes import BIN_OF_ONE, BINS, BINS_PER_OCTAVE
+
+UNIT_POSITION = 56 * BINS_PER_OCTAVE
+POSITIONS = np.arange(UNIT_POSITION + 16 * BINS_PER_OCTAVE, dtype=np.float64)
+_SQUARED_STEPS = np.exp2(2 * (POSITIONS - UNIT_POSITION) / BINS_PER_OCTAVE)
+
+# Coefficient sizes in steps, as far to either side as any bin can be from any position.
+_REACH = BINS + len(POSITIONS)
+_SIZES = np.exp2(np.minimum((np.arange(-_REACH, _REACH) + 0.66) / BINS_PER_OCTAVE, 100))
+_BYTES = np.log2(1 + 4 * _SIZES**4 / (0.5 + _SIZES**2)) / 16
+
+
+def _error_table(knee: float, peak: float, floor: float) -> np.ndarray:
+    """A small coefficient is lost whole; a large one is off by the quantiser's usual error."""
+    lost = 1 / (1 + (np.minimum(_SIZES, 100) / knee) ** peak)
+    return lost * np.minimum(_SIZES, 100) ** 2 + (1 - lost) * floor
+
+
+_ERRORS = {True: _error_table(0.55, 6, 0.045), False: _error_table(0.56, 24, 0.069)}
+
+# The mean square of a Gaussian error once it is rounded to whole numbers.
+_VARIANCES = np.geomspace(1e-3, 0.5, 24)
+_ROUNDED = np.array(
+    [
+        sum((2 * k - 1) * math.erfc((k - 0.5) / math.sqrt(2 * v)) for k in (1, 2, 3, 4))
+        for v in _VARIANCES
+    ]
+)
+
+
+class Forecast(NamedTuple):
+    error: np.ndarray
+    size: np.ndarray
+
+    @classmethod
+    def nothing(cls) -> "Forecast":
+        return cls(np.zeros_like(POSITIONS), np.zeros_like(POSITIONS))
+
+
+def step_at(position: float, unit: float) -> float:
+    return unit * 2.0 ** ((position - UNIT_POSITION) / BINS_PER_OCTAVE)
+
+
+def position_of(step: float, unit: float) -> float:
+    return UNIT_POSITION + BINS_PER_OCTAVE * (math.log2(step) - math.log2(unit))
+
+
+def forecast(counts: np.ndarray, position: float, trellis: bool) -> Forecast:
+    """From a size histogram of coefficients that are in units of the step at `position`."""
+    whole = min(max(math.floor(position), 0), len(POSITIONS) - 1)
+    share = min(max(position - whole, 0.0), 1.0)
+    # A bin's count is shared between the two places of the grid that it falls between.
+    spread = np.convolve(counts[1:], [1 - share, share])
+    used = np.flatnonzero(spread)
+    if not len(used):
+        return Forecast.nothing()
+    weights, last = spread[used[0] : used[-1] + 1], _REACH - BIN_OF_ONE + whole + used[-1] + 1
+    span = slice(last - len(weights) - len(POSITIONS) + 2, last + 1)
+    error, size = (np.correlate(table[span], weights)[::-1] for table in (_ERRORS[trellis], _BYTES))
+    return Forecast(error * _SQUARED_STEPS, size)
+
+
+def after_rounding(error: np.ndarray, count: float, unit: float) -> np.ndarray:
+    """The error of `count` integer samples once they are rounded."""
+    variance = error * (unit * unit / count)
+    small = np.exp(np.interp(variance, _VARIANCES, np.log(_ROUNDED)))
+    rounded = np.where(variance < _VARIANCES[-1], small, variance + 1 / 12)
+    return rounded * (count / unit / unit)

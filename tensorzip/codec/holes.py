@@ -1,0 +1,79 @@
+"""Samples that are not data: NaN, infinities and fill values. They are kept exactly."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tensorzip.codec.exact import decode_exact, encode_exact
+from tensorzip.dataset import Shape
+
+SMOOTHING_PASSES = 2
+
+
+def storable_fills(values: Sequence[float], dtype: np.dtype) -> np.ndarray:
+    """The finite fill values that samples of `dtype` can have."""
+    if dtype.kind == "f":
+        with np.errstate(over="ignore"):
+            fills = np.array(values, np.float64).astype(dtype)
+        return fills[np.isfinite(fills)]
+    limits = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    whole = [int(v) for v in values if limits[0] <= v <= limits[1] and v == int(v)]
+    return np.array(whole, dtype)
+
+
+def find_holes(values: np.ndarray, fills: np.ndarray) -> tuple[np.ndarray | None, np.ndarray]:
+    """Where the holes are, if there are any, and the least and greatest of the other samples."""
+    ends = np.array([values.min(), values.max()])
+    if np.isfinite(ends).all() and not ((ends[0] <= fills) & (fills <= ends[1])).any():
+        return None, ends
+    holes = ~np.isfinite(values)
+    for fill in fills:
+        holes |= values == fill
+    if not holes.any():
+        return None, ends
+    valid = values[~holes]
+    return holes, np.array([valid.min(), valid.max()] if valid.size else [0, 0], values.dtype)
+
+
+def encode_holes(values: np.ndarray, holes: np.ndarray) -> bytes:
+    """The holes' bits, in an array whose other samples all have the bits of one valid sample."""
+    codes = values.view(f"u{values.itemsize}")
+    marker = codes[np.unravel_index(holes.argmin(), holes.shape)]
+    return int(marker).to_bytes(values.itemsize, "little") + encode_exact(
+        np.where(holes, codes, marker)
+    )
+
+
+def decode_holes(data: bytes, shape: Shape, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray]:
+    """Where the holes are, and an array that has their values there."""
+    unsigned = np.dtype(f"u{dtype.itemsize}")
+    codes = decode_exact(data[dtype.itemsize :], shape, unsigned)
+    return codes != int.from_bytes(data[: dtype.itemsize], "little"), codes.view(dtype)
+
+
+def fill_smoothly(values: np.ndarray, holes: np.ndarray) -> None:
+    """Overwrite the holes of a float array with a smooth continuation, coarse to fine."""
+    values[holes] = 0
+    if holes.all():
+        return
+    sums, counts = values, (~holes).astype(values.dtype)
+    for axis in range(values.ndim):
+        sums, counts = _halved(sums, axis), _halved(counts, axis)
+    coarse = sums / np.maximum(counts, 1)
+    if not counts.all():
+        fill_smoothly(coarse, counts == 0)
+    for axis, side in enumerate(values.shape):
+        coarse = np.take(coarse, np.arange(side) // 2, axis)
+    np.copyto(values, coarse, where=holes)
+    for _ in range(SMOOTHING_PASSES):
+        for axis in range(values.ndim):
+            view, free = np.moveaxis(values, axis, 0), np.moveaxis(holes, axis, 0)
+            blurred = (view[:-2] + view[2:] + view[1:-1]) / 3
+            np.copyto(view[1:-1], blurred, where=free[1:-1])
+
+
+def _halved(values: np.ndarray, axis: int) -> np.ndarray:
+    view = np.moveaxis(values, axis, 0)
+    sums = view[::2].copy(order="K")
+    sums[: len(view) // 2] += view[1::2]
+    return np.moveaxis(sums, 0, axis)

@@ -1,0 +1,67 @@
+cimport cython
+from tensorzip.codec.kernels.tables cimport Table
+
+cdef enum:
+    # The trellis's next state after an even or an odd level: four bits for each of eight states.
+    AFTER_EVEN = 0x73426150
+    AFTER_ODD = 0x51604372
+    # A magnitude counts in a context as (at most CONTEXT_CAP) << CONTEXT_SHIFT.
+    CONTEXT_CAP = (1 << 15) - 1
+    CONTEXT_SHIFT = 8
+    # At or below this scale, runs of zeros are skipped.
+    DEAD_SCALE = 12
+    LEVEL_MASK = (1 << 29) - 1
+
+# One row of levels and what is known before it is coded.
+cdef struct Row:
+    int length
+    int* expected    # each level's scale, from earlier rows
+    int live         # from here on, zeros may be skipped
+    int recent       # the part of the scale that comes from this row
+    int recent_weight
+    int group
+    bint trellis
+    int state
+    int activity     # how often gaps ended in a level lately
+    int* levels
+
+cdef struct Scale:
+    int table
+    int shift
+
+@cython.final
+cdef class Writer:
+    cdef Table* tables
+    cdef unsigned int* symbols
+    cdef unsigned char* raw
+    cdef Py_ssize_t count, capacity
+    cdef unsigned long long raw_bits
+    cdef bint out_of_memory
+    cdef unsigned int[:, ::1] tally
+    cdef bint tallying
+    cdef bint reserve(self, Py_ssize_t symbols) noexcept nogil
+    cdef void symbol(self, int table, int symbol) noexcept nogil
+    cdef void number(self, int table, unsigned int value) noexcept nogil
+    cdef void row(self, Row* row) noexcept nogil
+
+cdef struct Cursor:
+    unsigned long long state
+    unsigned char* words
+    unsigned char* words_end
+    unsigned char* raw
+    unsigned long long raw_bit
+    unsigned long long raw_end
+
+@cython.final
+cdef class Reader:
+    cdef Table* tables
+    cdef bytes data
+    cdef Cursor cursor
+    cdef bint damaged
+    cdef int symbol(self, int table, int limit) noexcept nogil
+    cdef int number(self, int table, int limit) noexcept nogil
+    cdef int row(self, Row* row) noexcept nogil
+
+cdef void row_scales(Row* row, int length, int* tables) noexcept nogil
+cdef float level_bits(Table* table, int shift, int magnitude) noexcept nogil
+cdef int after_zeros(int state, int count) noexcept nogil

@@ -1,0 +1,121 @@
+# cython: boundscheck=False, wraparound=False, cdivision=True, infer_types=True
+# cython: legacy_implicit_noexcept=True, initializedcheck=False
+"""What coefficients cost, estimated on the fibres that matter. Values are in units of the step."""
+
+import cython
+from cython import cast, p_float, pointer
+from cython.cimports.libc.string import memset
+from cython.cimports.tensorzip.codec.kernels.fibres import FloatBits, Sample
+from cython.cimports.tensorzip.codec.kernels.linear import Tile, volume
+
+# A coefficient z costs ½·log2(1 + SHARPNESS·z²) bits.
+SHARPNESS = cython.declare(cython.const[cython.float], 9)
+# The square below which a coefficient is as good as zero.
+NEVER_CODED = cython.declare(cython.const[cython.float], 0.25)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+def _log2_1p(x: cython.float) -> cython.float:
+    """log2(1 + x), straight between powers of two. Unlike libm's, it vectorises."""
+    number = cython.declare(FloatBits)
+    number.value = x + cast(cython.float, 1)
+    return cast(cython.float, number.bits - 0x3F800000) * cast(cython.float, 1.0 / 0x800000)
+
+
+def bit_cost(values: pointer[cython.floating], count: cython.int) -> cython.float:
+    """A smooth stand-in for bits plus error, at the exchange rate that the step sets."""
+    total: cython.float = 0
+    for i in range(count):
+        value: cython.float = values[i]
+        total += _log2_1p(SHARPNESS * value * value)
+    return total / 2
+
+
+def sample_cost(sample: pointer[Sample], fibres: p_float) -> cython.float:
+    """The whole tile's cost, up to a constant, if the sample's values were `fibres`."""
+    count, costs, weights = sample.count, sample.spare, sample.weights
+    one: cython.float = 1
+    memset(costs, 0, count * cython.sizeof(cython.float))
+    for j in range(0, sample.size - 1, 2):
+        # One logarithm serves two coefficients.
+        upper, lower = fibres + j * count, fibres + (j + 1) * count
+        for f in range(count):
+            first: cython.float = SHARPNESS * upper[f] * upper[f]
+            second: cython.float = SHARPNESS * lower[f] * lower[f]
+            costs[f] += _log2_1p(first * (second + one) + second)
+    if sample.size & 1:
+        upper = fibres + (sample.size - 1) * count
+        for f in range(count):
+            costs[f] += _log2_1p(SHARPNESS * upper[f] * upper[f])
+    total: cython.float = 0
+    for f in range(count):
+        total += costs[f] * weights[f]
+    return total / 2
+
+
+@cython.cfunc
+@cython.nogil
+def _fibre_energies(
+    values: pointer[cython.floating],
+    outer: cython.int,
+    side: cython.int,
+    inner: cython.int,
+    out: p_float,
+) -> cython.void:
+    """Each fibre's energy, with what is never coded raised to one level."""
+    total: cython.float
+    value: cython.float
+    for i in range(outer):
+        if inner == 1:
+            total = 0
+            for j in range(side):
+                value = values[i * side + j]
+                total += max(value * value, NEVER_CODED)
+            out[i] = total
+            continue
+        sums = out + i * inner
+        memset(sums, 0, inner * cython.sizeof(cython.float))
+        for j in range(side):
+            row = values + (i * side + j) * inner
+            for k in range(inner):
+                value = row[k]
+                sums[k] += max(value * value, NEVER_CODED)
+
+
+def draw_fibres(
+    values: pointer[cython.floating],
+    tile: pointer[Tile],
+    axis: cython.int,
+    most: cython.int,
+    sample: pointer[Sample],
+) -> cython.void:
+    """Draw up to `most` fibres of a packed tile, evenly spaced by how much each can gain."""
+    side, inner = tile.shape[axis], tile.strides[axis]
+    fibres = volume(tile) // side
+    importance = sample.spare
+    _fibre_energies(values, fibres // inner, side, inner, importance)
+    total: cython.float = 0
+    zero: cython.float = 0
+    quiet: cython.float = NEVER_CODED * side * 1.0001
+    for fibre in range(fibres):
+        importance[fibre] = _log2_1p(2 * max(importance[fibre] - quiet, zero))
+        total += importance[fibre]
+    rate: cython.float = min(most / (total + 1e-9), 1.0)
+    credit: cython.float = 0.5
+    one: cython.float = 1
+    count: cython.int = 0
+    starts, weights = sample.starts, sample.weights
+    for fibre in range(fibres):
+        chance: cython.float = min(one, importance[fibre] * rate)
+        credit += chance
+        if credit >= 1 and chance > 0:
+            credit -= 1
+            starts[count], weights[count] = fibre + fibre // inner * inner * (side - 1), 1 / chance
+            count += 1
+    for j in range(side):
+        row, slab = sample.fibres + j * count, values + j * inner
+        for f in range(count):
+            row[f] = slab[starts[f]]
+    sample.size, sample.count = side, count

@@ -1,0 +1,10 @@
+from tensorzip.codec.kernels.learn cimport Learner
+
+cdef struct Fit:
+    unsigned char* tree
+    int* pool
+    int done
+    Learner learner
+    int relaxations
+    void* lowest
+    void* highest

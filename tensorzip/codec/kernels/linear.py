@@ -1,0 +1,213 @@
+# cython: boundscheck=False, wraparound=False, cdivision=True, infer_types=True
+# cython: legacy_implicit_noexcept=True, initializedcheck=False
+"""Tiles of an array, matrix products and the DCT."""
+
+import cython
+from cython import bint, cast, pointer
+from cython.cimports.cpython.pycapsule import PyCapsule_GetName, PyCapsule_GetPointer
+from cython.cimports.libc.math import cos, pi, sqrt
+from cython.cimports.libc.stdlib import malloc
+from cython.cimports.libc.string import memcpy
+from cython.cimports.tensorzip.codec.kernels.linear import (
+    COSINES,
+    DCT_ENTRIES,
+    DCT_SLOTS,
+    MAX_AXES,
+    PLACES,
+    Gemm,
+    Tile,
+)
+
+from tensorzip.codec.kernels.gemm import capsules
+
+_gemm = cython.declare(Gemm[2])  # float, double
+
+# Room for the DCT of every size, one after another. Only those in use are filled and paged in.
+_dct = cython.declare(cython.p_void[2])
+_dct[0], _dct[1] = malloc(4 * DCT_ENTRIES), malloc(8 * DCT_ENTRIES)
+if _dct[0] == cython.NULL or _dct[1] == cython.NULL:
+    raise MemoryError
+_dct_ready = cython.declare(bint[DCT_SLOTS])
+
+
+def _bind_blas() -> None:
+    exported = capsules()
+    for index, name in enumerate(("sgemm", "dgemm")):
+        capsule = exported[name]
+        _gemm[index] = cast(Gemm, PyCapsule_GetPointer(capsule, PyCapsule_GetName(capsule)))
+
+
+_bind_blas()
+
+
+def whole_tile(shape: tuple) -> Tile:
+    tile = cython.declare(Tile)
+    if not 0 < len(shape) <= MAX_AXES:
+        raise ValueError(f"an array has 1 to {MAX_AXES} axes")
+    tile.axes, tile.depth = len(shape), 0
+    for axis in range(tile.axes):
+        tile.shape[axis] = shape[axis]
+    return packed(cython.address(tile))
+
+
+def volume(tile: pointer[Tile]) -> cython.int:
+    count: cython.int = 1
+    for axis in range(tile.axes):
+        count *= tile.shape[axis]
+    return count
+
+
+def first_part(side: cython.int, split: cython.int) -> cython.int:
+    return min(max((side * (split % PLACES) + PLACES // 2) // PLACES, 1), side - 1)
+
+
+def part_of(tile: pointer[Tile], split: cython.int, second: bint) -> Tile:
+    part: Tile = tile[0]
+    axis = split // PLACES
+    first = first_part(tile.shape[axis], split)
+    part.shape[axis] = tile.shape[axis] - first if second else first
+    part.offset += first * tile.strides[axis] if second else 0
+    part.depth += 1
+    return part
+
+
+def packed(tile: pointer[Tile]) -> Tile:
+    """The same shape as an array of its own."""
+    result: Tile = tile[0]
+    stride: cython.int = 1
+    result.offset = 0
+    for axis in range(tile.axes - 1, -1, -1):
+        result.strides[axis] = stride
+        stride *= tile.shape[axis]
+    return result
+
+
+def copy_tile(
+    source: pointer[cython.floating],
+    at: pointer[Tile],
+    target: pointer[cython.floating],
+    to: pointer[Tile],
+) -> cython.void:
+    """Copy a box of `to`'s shape."""
+    _copy_from_axis(source + at.offset, at, target + to.offset, to, 0)
+
+
+@cython.cfunc
+@cython.nogil
+def _copy_from_axis(
+    source: pointer[cython.floating],
+    at: pointer[Tile],
+    target: pointer[cython.floating],
+    to: pointer[Tile],
+    axis: cython.int,
+) -> cython.void:
+    count, read, write = to.shape[axis], at.strides[axis], to.strides[axis]
+    if axis == to.axes - 1:
+        for i in range(count):
+            target[i * write] = source[i * read]
+    elif axis == to.axes - 2 and at.strides[axis + 1] == 1 and to.strides[axis + 1] == 1:
+        row_bytes = to.shape[axis + 1] * cython.sizeof(source[0])
+        for i in range(count):
+            memcpy(target + i * write, source + i * read, row_bytes)
+    else:
+        for i in range(count):
+            _copy_from_axis(source + i * read, at, target + i * write, to, axis + 1)
+
+
+def multiply(
+    left: pointer[cython.floating],
+    left_transposed: bint,
+    right: pointer[cython.floating],
+    right_transposed: bint,
+    out: pointer[cython.floating],
+    rows: cython.int,
+    depth: cython.int,
+    columns: cython.int,
+) -> cython.void:
+    """out (rows × columns) = left (rows × depth) · right (depth × columns), all in C order."""
+    one: cython.floating = 1
+    zero: cython.floating = 0
+    # On a little-endian machine these read the same to a BLAS with 32-bit or 64-bit integers.
+    m: cython.longlong = rows
+    k: cython.longlong = depth
+    n: cython.longlong = columns
+    # BLAS is in Fortran order, so it computes the transpose, with the operands swapped.
+    _gemm[cython.floating is cython.double](
+        cast(cython.p_char, b"T") if right_transposed else cast(cython.p_char, b"N"),
+        cast(cython.p_char, b"T") if left_transposed else cast(cython.p_char, b"N"),
+        cython.address(n),
+        cython.address(m),
+        cython.address(k),
+        cython.address(one),
+        right,
+        cython.address(k) if right_transposed else cython.address(n),
+        left,
+        cython.address(m) if left_transposed else cython.address(k),
+        cython.address(zero),
+        out,
+        cython.address(n),
+    )
+
+
+def mode_product(
+    values: pointer[cython.floating],
+    tile: pointer[Tile],
+    axis: cython.int,
+    matrix: pointer[cython.floating],
+    rows: cython.int,
+    out: pointer[cython.floating],
+) -> cython.void:
+    """Multiply each fibre along `axis` of a packed tile by `matrix` (rows × side)."""
+    side, inner = tile.shape[axis], tile.strides[axis]
+    outer = volume(tile) // (side * inner)
+    if inner == 1:
+        multiply(values, False, matrix, True, out, outer, side, rows)
+        return
+    for i in range(outer):
+        block = values + i * side * inner
+        multiply(matrix, False, block, False, out + i * rows * inner, rows, side, inner)
+
+
+def dct_matrix(size: cython.int, like: pointer[cython.floating]) -> pointer[cython.floating]:
+    """The orthonormal DCT-II in the precision of `like`; row k is frequency k."""
+    precision: cython.int = cython.floating is cython.double
+    matrix: pointer[cython.floating] = cast(cython.typeof(like), _dct[precision])
+    matrix += (size - 1) * size * (2 * size - 1) // 6
+    if not _dct_ready[2 * size + precision]:
+        with cython.gil:
+            if not _dct_ready[2 * size + precision]:
+                _fill_dct(matrix, size)
+                _dct_ready[2 * size + precision] = True
+    return matrix
+
+
+@cython.cfunc
+@cython.nogil
+def _fill_dct(matrix: pointer[cython.floating], size: cython.int) -> cython.void:
+    cosines = cython.declare(cython.double[COSINES])
+    for i in range(4 * size):
+        cosines[i] = cos(pi * i / (2 * size)) * sqrt(2.0 / size)
+    for k in range(size):
+        angle: cython.int = k
+        for x in range(size):
+            matrix[k * size + x] = cosines[angle] if k else sqrt(1.0 / size)
+            angle += 2 * k - (4 * size if angle + 2 * k >= 4 * size else 0)
+
+
+def dct_all_axes(
+    values: pointer[cython.floating],
+    tile: pointer[Tile],
+    spare: pointer[cython.floating],
+    forward: bint,
+) -> pointer[cython.floating]:
+    """Transform a packed tile. Both buffers are overwritten; the one returned holds the result."""
+    count = volume(tile)
+    for axis in range(tile.axes):
+        side = tile.shape[axis]
+        if side > 1:
+            # One product transforms the first axis and moves it to the end.
+            multiply(
+                values, True, dct_matrix(side, values), forward, spare, count // side, side, side
+            )
+            values, spare = spare, values
+    return values

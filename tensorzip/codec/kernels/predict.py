@@ -1,0 +1,86 @@
+# cython: boundscheck=False, wraparound=False, cdivision=True, infer_types=True
+# cython: legacy_implicit_noexcept=True, initializedcheck=False
+"""Lossless prediction of integers from their coded neighbours, in integer arithmetic."""
+
+import cython
+import numpy as np
+from cython import bint, p_int, p_longlong
+from cython.cimports.libc.string import memcpy
+
+# As (slice, row, column). A prediction is the sample to the left plus a weighted sum of how these
+# differ from it.
+NEIGHBOURS = (
+    (0, 0, -2), (0, -1, 0), (0, -1, -1), (0, -1, 1),
+    (0, -2, 0), (0, -1, 2), (0, -2, 1), (0, -1, -2),
+    (-1, 0, 0), (-1, 0, -1), (-1, 0, 1), (-1, -1, 0),
+    (-1, 1, 0), (-1, -1, -1), (-1, -1, 1), (-2, 0, 0),
+)  # fmt: skip
+WEIGHT_BITS = 10
+_TAPS = cython.declare(cython.const[cython.int], 16)
+_BORDER = cython.declare(cython.const[cython.int], 2)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+def _row(
+    here: p_int,
+    residuals: p_int,
+    width: cython.int,
+    offsets: p_int,
+    weights: p_longlong,
+    top: cython.int,
+    restoring: bint,
+) -> cython.void:
+    for x in range(width):
+        left: cython.longlong = here[x - 1]
+        total: cython.longlong = 512
+        for tap in range(_TAPS):
+            total += weights[tap] * (here[x + offsets[tap]] - left)
+        guess: cython.longlong = min(max(left + (total >> 10), 0), top)
+        if restoring:
+            here[x] = min(max(guess + residuals[x], 0), top)
+        else:
+            residuals[x] = here[x] - guess
+
+
+def convert(
+    array: cython.int[:, :, ::1], weights: cython.longlong[:, ::1], top: cython.int, restoring: bint
+) -> None:
+    """Turn values from 0 to `top` into residuals in place, or back.
+
+    The first slice uses the first row of `weights`, and the others the second.
+    """
+    depth, height, width = array.shape[0], array.shape[1], array.shape[2]
+    stride: cython.int = width + 2 * _BORDER
+    area: cython.int = stride * (height + _BORDER + 1)
+    # The two slices before, then the one in hand, each inside a border.
+    slices: cython.int[::1] = np.zeros(3 * area, np.intc)
+    offsets: cython.int[::1] = np.dot(NEIGHBOURS, (area, stride, 1)).astype(np.intc)
+    first = cython.address(slices[2 * area + _BORDER * stride + _BORDER])
+    with cython.nogil:
+        for z in range(depth):
+            for y in range(height):
+                here, out = first + y * stride, cython.address(array[z, y, 0])
+                (here - 2)[0] = (here - 1)[0] = (here - stride)[0]
+                if not restoring:
+                    memcpy(here, out, 4 * width)
+                taps = cython.address(weights[min(z, 1), 0])
+                _row(here, out, width, cython.address(offsets[0]), taps, top, restoring)
+                if restoring:
+                    memcpy(out, here, 4 * width)
+                here[width] = here[width + 1] = here[width - 1]
+            _next_slice(cython.address(slices[0]), stride, height, z == 0)
+
+
+@cython.cfunc
+@cython.nogil
+def _next_slice(slices: p_int, stride: cython.int, height: cython.int, first: bint) -> cython.void:
+    """Repeat the first and last rows into the border, which the next slice inherits."""
+    area = stride * (height + _BORDER + 1)
+    newest = slices + 2 * area
+    for y in range(_BORDER):
+        memcpy(newest + y * stride, newest + _BORDER * stride, 4 * stride)
+    memcpy(newest + area - stride, newest + area - 2 * stride, 4 * stride)
+    memcpy(slices, newest if first else slices + area, 4 * area)
+    memcpy(slices + area, newest, 4 * area)

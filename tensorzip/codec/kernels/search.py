@@ -1,0 +1,232 @@
+# cython: boundscheck=False, wraparound=False, cdivision=True, infer_types=True
+# cython: legacy_implicit_noexcept=True, initializedcheck=False
+"""Choosing a brick's tiles: split where it promises most, then prune from the leaves."""
+
+import cython
+import numpy as np
+from cython import cast, p_float, p_int, p_uchar, pointer
+from cython.cimports.libc.string import memcpy
+from cython.cimports.tensorzip.codec.kernels.fibres import bit_cost, draw_fibres, sample_cost
+from cython.cimports.tensorzip.codec.kernels.learn import learn_factors, new_learner
+from cython.cimports.tensorzip.codec.kernels.linear import (
+    MAX_DEPTH,
+    PLACES,
+    Tile,
+    copy_tile,
+    dct_all_axes,
+    dct_matrix,
+    first_part,
+    mode_product,
+    multiply,
+    packed,
+    part_of,
+    volume,
+    whole_tile,
+)
+from cython.cimports.tensorzip.codec.kernels.scratch import Scratch
+from cython.cimports.tensorzip.codec.kernels.search import Choice, Search
+
+from tensorzip.codec.effort import Effort
+
+# What a tile's place in the tree and its ranks cost.
+TILE_BITS = cython.declare(cython.const[cython.float], 20)
+OFF_CENTRE_BITS = cython.declare(cython.const[cython.float], 3)
+TOO_CHEAP_TO_SPLIT = cython.declare(cython.const[cython.float], 30)
+NEAR_ENOUGH = cython.declare(cython.const[cython.float], 0.7)
+LARGE_TILE_BONUS = cython.declare(cython.const[cython.float], 1.01)
+
+
+@cython.cfunc
+@cython.nogil
+def _transform_parts(
+    columns: p_float, side: cython.int, count: cython.int, split: cython.int, out: p_float
+) -> cython.void:
+    """The DCTs of the two parts of each column of `columns` (side × count)."""
+    first = first_part(side, split)
+    rest, skip = side - first, first * count
+    multiply(dct_matrix(first, out), False, columns, False, out, first, first, count)
+    multiply(dct_matrix(rest, out), False, columns + skip, False, out + skip, rest, rest, count)
+
+
+@cython.cfunc
+@cython.nogil
+def _split_cost(search: pointer[Search], split: cython.int) -> cython.float:
+    sample, parts = cython.address(search.learner.sample), search.learner.weighted
+    _transform_parts(search.first, sample.size, sample.count, split, parts)
+    place = split % PLACES
+    return sample_cost(sample, parts) + (0 if place == PLACES // 2 else OFF_CENTRE_BITS)
+
+
+@cython.cfunc
+@cython.nogil
+def _best_along(
+    search: pointer[Search],
+    values: p_float,
+    tile: pointer[Tile],
+    axis: cython.int,
+    bar: cython.float,
+) -> Choice:
+    """Where to cut an axis, judged on a sample of its fibres. Only a gain near `bar` is refined."""
+    sample, side = cython.address(search.learner.sample), tile.shape[axis]
+    draw_fibres(values, tile, axis, search.fibres, sample)
+    if sample.count == 0:
+        return Choice(0, 0)
+    multiply(
+        dct_matrix(side, values), True, sample.fibres, False, search.first, side, side, sample.count
+    )
+    whole: cython.float = sample_cost(sample, sample.fibres)
+    best = Choice(axis * PLACES + PLACES // 2, 0)
+    best.gain = whole - _split_cost(search, best.split)
+    reach: cython.int = PLACES // 4
+    while side * reach >= 2 * PLACES:
+        centre = best.split
+        for sign in range(-1, 2, 2):
+            gain: cython.float = whole - _split_cost(search, centre + sign * reach)
+            if gain > best.gain:
+                best = Choice(centre + sign * reach, gain)
+        if best.gain < NEAR_ENOUGH * bar:
+            break
+        reach //= 2
+    return best
+
+
+@cython.cfunc
+@cython.nogil
+def _best_split(search: pointer[Search], values: p_float, tile: pointer[Tile]) -> Choice:
+    best = Choice(0, 0)
+    for axis in range(tile.axes):
+        if tile.shape[axis] >= search.shortest_split:
+            choice = _best_along(search, values, tile, axis, best.gain)
+            if choice.split and (choice.gain > best.gain or not best.split):
+                best = choice
+    return best
+
+
+@cython.cfunc
+@cython.nogil
+def _split_values(
+    search: pointer[Search],
+    values: p_float,
+    spare: p_float,
+    tile: pointer[Tile],
+    split: cython.int,
+    parts: pointer[Tile],
+) -> cython.void:
+    """Replace a tile's DCT by those of its two parts, one after the other."""
+    axis = split // PLACES
+    side = tile.shape[axis]
+    inverse, splitter, dct = (
+        cast(p_float, search.learner.matrix),
+        search.learner.gram,
+        dct_matrix(side, values),
+    )
+    for i in range(side):
+        for j in range(side):
+            inverse[i * side + j] = dct[j * side + i]
+    _transform_parts(inverse, side, side, split, splitter)
+    mode_product(values, tile, axis, splitter, side, spare)
+    for i in range(2):
+        part = part_of(tile, split, i)
+        parts[i] = packed(cython.address(part))
+        copy_tile(spare, cython.address(part), values, parts + i)
+        values += volume(parts)
+
+
+@cython.cfunc
+@cython.nogil
+def _learned_cost(search: pointer[Search], values: p_float, tile: pointer[Tile]) -> cython.float:
+    core, spare, pool = search.first, search.second, search.pool
+    memcpy(core, values, volume(tile) * 4)
+    learner = cython.address(search.learner)
+    bits = learn_factors(
+        learner, cython.address(core), cython.address(spare), tile, cython.address(pool)
+    )
+    return bits + bit_cost(core, volume(tile))
+
+
+@cython.cfunc
+@cython.nogil
+def _grow(
+    search: pointer[Search],
+    values: p_float,
+    spare: p_float,
+    tile: pointer[Tile],
+    losses: cython.int,
+) -> cython.float:
+    """Append the best subtree for a packed tile's DCT and return its cost. It spends `values`."""
+    node = search.length
+    search.tree[node] = 0
+    search.length += 1
+    count = volume(tile)
+    plain = bit_cost(values, count)
+    cost: cython.float = TILE_BITS + (
+        _learned_cost(search, values, tile) if search.judge else plain
+    )
+    if plain < TOO_CHEAP_TO_SPLIT or count < search.smallest_split:
+        return cost
+    choice = _best_split(search, values, tile)
+    losses = losses + 1 if choice.gain < TILE_BITS else 0
+    if not choice.split or losses > search.patience or tile.depth == MAX_DEPTH:
+        return cost
+    parts = cython.declare(Tile[2])
+    _split_values(search, values, spare, tile, choice.split, parts)
+    start = volume(parts)
+    split = _grow(search, values, spare, cython.address(parts[0]), losses)
+    split += _grow(search, values + start, spare, cython.address(parts[1]), losses)
+    # Learned factors gain more on a large tile than on its halves.
+    split *= 1 if search.judge else LARGE_TILE_BONUS
+    if split >= cost:
+        search.length = node + 1
+        return cost
+    search.tree[node] = choice.split
+    return split
+
+
+@cython.cfunc
+@cython.nogil
+def _cut(
+    search: pointer[Search], samples: p_float, tile: pointer[Tile], buffers: p_float
+) -> cython.void:
+    """Halve sides that are too long, the longest first, then search."""
+    longest: cython.int = -1
+    for axis in range(tile.axes):
+        side = tile.shape[axis]
+        if side > search.largest[axis] and (longest < 0 or side > tile.shape[longest]):
+            longest = axis
+    if longest >= 0:
+        search.tree[search.length] = longest * PLACES + PLACES // 2
+        search.length += 1
+        for i in range(2):
+            part = part_of(tile, longest * PLACES + PLACES // 2, i)
+            _cut(search, samples, cython.address(part), buffers)
+    elif search.fibres:
+        own, spare = packed(tile), buffers + volume(tile)
+        copy_tile(samples, tile, buffers, cython.address(own))
+        values = dct_all_axes(buffers, cython.address(own), spare, True)
+        _grow(search, values, spare if values == buffers else buffers, cython.address(own), 0)
+    else:
+        search.tree[search.length] = 0
+        search.length += 1
+
+
+def choose_tiles(samples: np.ndarray, largest: tuple, effort: Effort) -> bytes:
+    """The tree in pre-order: 0 for a tile, or else a split. `samples` is float32, in steps."""
+    flat: cython.float[::1] = samples.reshape(-1)
+    tile = whole_tile(samples.shape)
+    count = volume(cython.address(tile))
+    scratch = Scratch()
+    search = cython.declare(Search)
+    search.tree = cast(p_uchar, scratch.take(2 * count, 1))
+    search.length, search.judge, search.patience = 0, effort.judge_learned, effort.patience
+    search.fibres, search.smallest_split = effort.search_fibres, effort.smallest_split
+    search.shortest_split = effort.shortest_split
+    for axis in range(tile.axes):
+        search.largest[axis] = largest[axis]
+    search.learner = new_learner(scratch, count, effort.fibres_per_column)
+    search.first = cast(p_float, scratch.take(count, 4))
+    search.second = cast(p_float, scratch.take(count, 4))
+    search.pool = cast(p_int, scratch.take(tile.axes * (4 * count), 4))
+    buffers = cast(p_float, scratch.take(2 * count, 4))
+    with cython.nogil:
+        _cut(cython.address(search), cython.address(flat[0]), cython.address(tile), buffers)
+    return search.tree[: search.length]

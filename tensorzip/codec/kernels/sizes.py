@@ -1,0 +1,23 @@
+# cython: boundscheck=False, wraparound=False, cdivision=True, infer_types=True
+# cython: legacy_implicit_noexcept=True, initializedcheck=False
+"""How large coefficients are."""
+
+import cython
+import numpy as np
+from cython.cimports.tensorzip.codec.kernels.fibres import FloatBits
+
+BINS = 512
+BINS_PER_OCTAVE = 4
+BIN_OF_ONE = 254
+
+
+def size_histogram(values: cython.floating[::1]) -> np.ndarray:
+    """Counts by the logarithm of the magnitude, read off the bits of its square as a float32."""
+    # Four sets of counters, so that neighbours of one size do not wait for each other.
+    counts: cython.int[:, ::1] = np.zeros((4, BINS), np.intc)
+    square = cython.declare(FloatBits)
+    with cython.nogil:
+        for i in range(values.shape[0]):
+            square.value = values[i] * values[i]
+            counts[i & 3, (square.bits >> 22) & 511] += 1
+    return np.ones(4) @ np.asarray(counts)

@@ -1,0 +1,74 @@
+# cython: boundscheck=False, wraparound=False, cdivision=True, infer_types=True
+# cython: legacy_implicit_noexcept=True, initializedcheck=False
+"""The symbol distributions: built-in priors that adapt to what a stream has coded so far."""
+
+from pathlib import Path
+
+import cython
+import numpy as np
+from cython import pointer
+from cython.cimports.libc.math import log2f
+from cython.cimports.libc.string import memcpy, memset
+from cython.cimports.tensorzip.codec.kernels.tables import (
+    LOOKUP_SHIFT,
+    PRECISION,
+    SYMBOLS,
+    TABLES,
+    Table,
+)
+
+PRIORS_FILE = Path(__file__).with_name("priors.txt")
+PRIORS_SHAPE = (TABLES, SYMBOLS)
+FIRST_PERIOD = cython.declare(cython.int, 4)
+LAST_PERIOD = cython.declare(cython.int, 1024)
+MEMORY = cython.declare(cython.uint, 1 << 21)
+
+_priors = cython.declare(Table[TABLES])
+
+
+def refresh(table: pointer[Table]) -> cython.void:
+    """Derive the frequencies from the counts. Every symbol keeps a frequency of at least 1."""
+    total: cython.ulonglong = 0
+    for symbol in range(SYMBOLS):
+        total += table.counts[symbol]
+    shared: cython.ulonglong = (1 << PRECISION) - SYMBOLS
+    scale: cython.ulonglong = (shared << 32) // total
+    below: cython.ulonglong = 0
+    filled: cython.int = 0
+    for symbol in range(SYMBOLS):
+        below += table.counts[symbol]
+        end: cython.int = ((((below * scale) >> 31) + 1) >> 1) + symbol + 1
+        table.starts[symbol + 1] = end
+        reach = (end + (1 << LOOKUP_SHIFT) - 1) >> LOOKUP_SHIFT
+        if reach > filled:
+            memset(table.lookup + filled, symbol, reach - filled)
+            filled = reach
+        if total > MEMORY:
+            table.counts[symbol] -= table.counts[symbol] >> 1
+    table.countdown = table.period
+    table.period = min(table.period + (table.period >> 1), LAST_PERIOD)
+
+
+def price(table: pointer[Table]) -> cython.void:
+    """What each symbol costs as a level, with its sign."""
+    for symbol in range(SYMBOLS):
+        frequency: cython.int = table.starts[symbol + 1] - table.starts[symbol]
+        table.bits[symbol] = PRECISION + (symbol > 0) - log2f(frequency)
+
+
+def copy_priors(tables: pointer[Table]) -> cython.void:
+    memcpy(tables, _priors, TABLES * cython.sizeof(Table))
+
+
+def set_priors(counts: np.ndarray) -> None:
+    """Make `counts` (tables × symbols) what every later stream starts from."""
+    rows: cython.uint[:, ::1] = np.ascontiguousarray(counts.reshape(PRIORS_SHAPE), np.uintc)
+    for index in range(TABLES):
+        table = cython.address(_priors[index])
+        memcpy(table.counts, cython.address(rows[index, 0]), SYMBOLS * cython.sizeof(cython.uint))
+        table.period = FIRST_PERIOD
+        refresh(table)
+        price(table)
+
+
+set_priors(np.loadtxt(PRIORS_FILE, np.uint32))

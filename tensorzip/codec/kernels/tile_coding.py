@@ -1,0 +1,210 @@
+# cython: boundscheck=False, wraparound=False, cdivision=True, infer_types=True
+# cython: legacy_implicit_noexcept=True, initializedcheck=False
+"""The tiles of a brick as a stream: the tree, and for each tile its ranks, factors and core."""
+
+import cython
+import numpy as np
+from cython import bint, cast, p_int, pointer
+from cython.cimports.libc.string import memset
+from cython.cimports.tensorzip.codec.kernels.cores import (
+    new_coding,
+    read_core,
+    write_core,
+)
+from cython.cimports.tensorzip.codec.kernels.entropy import Reader, Writer
+from cython.cimports.tensorzip.codec.kernels.factors import (
+    Factor,
+    factor_at,
+    factor_ints,
+    read_factor,
+    write_factor,
+)
+from cython.cimports.tensorzip.codec.kernels.linear import (
+    MAX_AXES,
+    MAX_DEPTH,
+    MAX_SIDE,
+    PLACES,
+    Tile,
+    packed,
+    part_of,
+    volume,
+)
+from cython.cimports.tensorzip.codec.kernels.ranks import read_box, write_box
+from cython.cimports.tensorzip.codec.kernels.scratch import Scratch
+from cython.cimports.tensorzip.codec.kernels.synthesis import draw_tile, new_canvas
+from cython.cimports.tensorzip.codec.kernels.tables import PLACE, SPLIT
+from cython.cimports.tensorzip.codec.kernels.tile_coding import Coder
+
+
+@cython.cfunc
+@cython.nogil
+def _split_table(tile: pointer[Tile], parent: cython.int) -> cython.int:
+    count = volume(tile)
+    return SPLIT + 5 * parent + (count > 256) + (count > 2048) + (count > 16384) + (count > 131072)
+
+
+@cython.cfunc
+@cython.nogil
+def _place_table(tile: pointer[Tile], axis: cython.int) -> cython.int:
+    return PLACE + (tile.shape[axis] > 15) + (tile.shape[axis] > 40)
+
+
+@cython.cfunc
+@cython.nogil
+def _draw(
+    coder: pointer[Coder],
+    tile: pointer[Tile],
+    box: pointer[Tile],
+    factors: pointer[Factor],
+    core: pointer[cython.floating],
+) -> cython.void:
+    second: pointer[cython.floating] = cast(cython.typeof(core), coder.second)
+    output: pointer[cython.floating] = cast(cython.typeof(core), coder.output)
+    draw_tile(cython.address(coder.canvas), tile, core, box, factors, second, output)
+
+
+@cython.cfunc
+@cython.nogil
+def _write_tile(
+    writer: Writer, coder: pointer[Coder], tile: pointer[Tile], values: pointer[cython.floating]
+) -> cython.void:
+    factors = cython.declare(Factor[MAX_AXES])
+    core: pointer[cython.floating] = cast(cython.typeof(values), coder.cores)
+    coder.cores = core + volume(tile)
+    for axis in range(tile.axes):
+        factors[axis] = factor_at(coder.pool + 1, tile.shape[axis], coder.pool[0])
+        coder.pool += 1 + factor_ints(tile.shape[axis], coder.pool[0])
+    box = packed(tile)
+    if not write_box(writer, coder.grades, core, cython.address(box), coder.coding.step):
+        return
+    for axis in range(tile.axes):
+        if tile.shape[axis] > 1:
+            write_factor(writer, cython.address(factors[axis]), box.shape[axis], coder.coding.spare)
+    second: pointer[cython.floating] = cast(cython.typeof(values), coder.second)
+    write_core(writer, cython.address(coder.coding), core, cython.address(box), values, second)
+    _draw(coder, tile, cython.address(box), factors, values)
+
+
+@cython.cfunc
+@cython.nogil
+def _read_tile(
+    reader: Reader, coder: pointer[Coder], tile: pointer[Tile], values: pointer[cython.floating]
+) -> cython.void:
+    factors = cython.declare(Factor[MAX_AXES])
+    box = packed(tile)
+    if not read_box(reader, coder.grades, cython.address(box)):
+        return
+    pool = coder.pool
+    for axis in range(tile.axes):
+        side = tile.shape[axis]
+        factors[axis] = factor_at(pool, side, 0)
+        if side > 1:
+            factors[axis] = read_factor(reader, side, box.shape[axis], pool, coder.coding.spare)
+        pool += factor_ints(side, factors[axis].count)
+    second: pointer[cython.floating] = cast(cython.typeof(values), coder.second)
+    read_core(reader, cython.address(coder.coding), cython.address(box), values, second)
+    _draw(coder, tile, cython.address(box), factors, values)
+
+
+@cython.cfunc
+@cython.nogil
+def _write_node(
+    writer: Writer,
+    coder: pointer[Coder],
+    tile: pointer[Tile],
+    parent: cython.int,
+    values: pointer[cython.floating],
+) -> cython.void:
+    split: cython.int = coder.tree[0]
+    coder.tree += 1
+    if not split:
+        writer.symbol(_split_table(tile, parent), 0)
+        _write_tile(writer, coder, tile, values)
+        return
+    axis: cython.int = split // PLACES
+    writer.symbol(_split_table(tile, parent), axis + 1)
+    writer.symbol(_place_table(tile, axis), split % PLACES - 1)
+    for i in range(2):
+        part = part_of(tile, split, i)
+        _write_node(writer, coder, cython.address(part), axis + 1, values)
+
+
+@cython.cfunc
+@cython.nogil
+def _read_node(
+    reader: Reader,
+    coder: pointer[Coder],
+    tile: pointer[Tile],
+    parent: cython.int,
+    values: pointer[cython.floating],
+) -> cython.void:
+    axis = reader.symbol(_split_table(tile, parent), tile.axes) - 1
+    if axis < 0:
+        for each in range(tile.axes):
+            reader.damaged |= tile.shape[each] > MAX_SIDE
+        if not reader.damaged:
+            _read_tile(reader, coder, tile, values)
+        return
+    split = axis * PLACES + 1 + reader.symbol(_place_table(tile, axis), PLACES - 2)
+    reader.damaged |= tile.shape[axis] < 2 or tile.depth == MAX_DEPTH
+    for i in range(0 if reader.damaged else 2):
+        part = part_of(tile, split, i)
+        _read_node(reader, coder, cython.address(part), axis + 1, values)
+
+
+@cython.cfunc
+@cython.exceptval(check=True)
+def _new_coder(
+    scratch: Scratch, shape: tuple, window: tuple, output: np.ndarray, step: float, passes: int
+) -> Coder:
+    coder = cython.declare(Coder)
+    memset(cython.address(coder), 0, cython.sizeof(Coder))
+    coder.canvas = new_canvas(scratch, shape, window)
+    count = max(volume(cython.address(coder.canvas.brick)), MAX_SIDE * MAX_SIDE)
+    coder.output = cast(cython.p_void, cast(cython.size_t, output.ctypes.data))
+    coder.second = scratch.take(count, output.itemsize)
+    coder.coding = new_coding(scratch, count, step, passes)
+    return coder
+
+
+def write_tiles(
+    writer: Writer,
+    shape: tuple,
+    tree: bytes,
+    factors: cython.int[::1],
+    cores: cython.floating[::1],
+    step: float,
+    passes: int,
+) -> np.ndarray:
+    """Quantise and write fitted tiles. Return the samples that a reader finds, in steps."""
+    output = np.zeros(shape, np.asarray(cores).dtype)
+    scratch = Scratch()
+    coder = _new_coder(scratch, shape, tuple([range(side) for side in shape]), output, step, passes)
+    coder.tree = tree
+    coder.pool, coder.cores = cython.address(factors[0]), cython.address(cores[0])
+    like: pointer[cython.floating] = cython.address(cores[0])
+    values: pointer[cython.floating] = cast(
+        cython.typeof(like), scratch.take(output.size, output.itemsize)
+    )
+    with cython.nogil:
+        _write_node(writer, cython.address(coder), cython.address(coder.canvas.brick), 0, values)
+    return output
+
+
+def read_tiles(
+    reader: Reader, shape: tuple, window: tuple, trellis: bint, dtype: type
+) -> np.ndarray:
+    """The sums of the samples, in steps, over the cells of `window`: a range for each axis."""
+    output: np.ndarray = np.zeros([len(cells) for cells in window], dtype)
+    scratch = Scratch()
+    coder = _new_coder(scratch, shape, window, output, 1.0, trellis)
+    brick = cython.address(coder.canvas.brick)
+    coder.pool = cast(p_int, scratch.take(MAX_AXES * factor_ints(MAX_SIDE, MAX_SIDE), 4))
+    values = scratch.take(volume(brick), output.itemsize)
+    single: bint = dtype is np.float32
+    with cython.nogil:
+        if single:
+            _read_node(reader, cython.address(coder), brick, 0, cast(cython.p_float, values))
+        else:
+            _read_node(reader, cython.address(coder), brick, 0, cast(cython.p_double, values))
+    return output

@@ -1,0 +1,67 @@
+"""From a float approximation to samples of the source's dtype, and how far those are off."""
+
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Error(NamedTuple):
+    """Over `count` valid samples. The squares are in a unit that keeps them finite."""
+
+    squares: float = 0.0
+    largest: float = 0.0
+    count: int = 0  # type: ignore[assignment]
+
+
+def total_error(errors: Iterable[Error]) -> Error:
+    squares, largest, counts = zip(Error(), *errors, strict=True)
+    return Error(math.fsum(squares), max(largest), sum(counts))
+
+
+def work_dtype(dtype: np.dtype, magnitude: float) -> type:
+    """Floats that hold every sample exactly, with room for the squares of their differences."""
+    narrow = dtype.itemsize <= 2 or dtype == np.float32
+    return np.float32 if narrow and 1e-10 < magnitude < 1e12 else np.float64
+
+
+def magnitude_of(ends: np.ndarray) -> float:
+    return max(abs(float(ends[0])), abs(float(ends[1])))
+
+
+def to_samples(
+    values: np.ndarray, ends: np.ndarray, fills: np.ndarray, out: np.ndarray | None = None
+) -> np.ndarray:
+    """Clamp to the source's `ends`, round, and step off fill values. `values` is overwritten."""
+    out = np.empty(values.shape, ends.dtype) if out is None else out
+    np.clip(values, float(ends[0]), float(ends[1]), out=values)
+    inside = fills[(ends[0] < fills) & (fills < ends[1])]
+    if ends.dtype.kind == "f":
+        np.copyto(out, values, casting="unsafe")
+    else:
+        np.copyto(out, np.rint(values, out=values), casting="unsafe")
+    for fill in np.sort(inside):
+        out[out == fill] = np.nextafter(fill, ends[1]) if ends.dtype.kind == "f" else fill + 1
+    return out
+
+
+def measure(
+    original: np.ndarray, decoded: np.ndarray, holes: np.ndarray | None, unit: float, work: type
+) -> Error:
+    with np.errstate(invalid="ignore", over="ignore"):
+        errors = np.subtract(decoded, original, dtype=work, order="C")
+    if holes is not None:
+        errors[holes] = 0
+    count = errors.size - (0 if holes is None else int(np.count_nonzero(holes)))
+    largest = max(float(errors.max()), -float(errors.min()))
+    if not 1e-12 < largest < 1e12 and largest:
+        errors, unit = errors.astype(np.float64) / largest, unit / largest
+    flat = errors.reshape(-1)
+    # Short float32 sums are accurate; one long one is not.
+    rows = flat[: len(flat) // 1024 * 1024].reshape(-1, 1024)
+    squares = (
+        np.vecdot(rows, rows).sum(dtype=np.float64)
+        + np.square(flat[rows.size :], dtype=np.float64).sum()
+    )
+    return Error(float(squares) / unit / unit, largest, count)
