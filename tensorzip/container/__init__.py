@@ -1,0 +1,1 @@
+"""The bytes of a .tzp file: records, header, index and checksums."""

@@ -1,0 +1,144 @@
+"""The header: what the source was, and how its variables are cut up."""
+
+import json
+import math
+import zlib
+from dataclasses import dataclass
+
+import numpy as np
+
+from tensorzip import binary, limits
+from tensorzip.binary import Parser, require
+from tensorzip.dataset import COLOURS, Description, Shape, Variable
+from tensorzip.errors import DamagedError
+from tensorzip.grid import Grid
+
+DTYPES = tuple(
+    map(np.dtype, ["u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f2", "f4", "f8", "?"])
+)
+FASTEST_FIRST, TRANSPOSED, EXACT, NAMED_AXES, SCALED, MODELLED = (1 << bit for bit in range(6))
+MOST_FILL_VALUES = 64
+
+
+@dataclass(frozen=True)
+class Cuts:
+    brick: Shape
+    tile: Shape = ()
+    """The part that one model record covers, if the variable has models."""
+
+    def bricks(self, shape: Shape) -> Grid:
+        return Grid(shape, self.brick, self.tile)
+
+    def tiles(self, shape: Shape) -> Grid:
+        return Grid(shape, self.tile)
+
+    def check(self, variable: Variable) -> None:
+        limits.check_variable(variable)
+        limits.check(math.prod(self.brick), limits.BRICK_SAMPLES, "samples in a brick")
+        limits.check(self.bricks(variable.shape).count, limits.BRICKS, "bricks", "use larger tiles")
+        for cell in filter(None, (self.brick, self.tile)):
+            for axis, step in zip((-2, -1), variable.subsampling, strict=True):
+                uncut = cell[axis] >= variable.shape[axis]
+                require(uncut or cell[axis] % step == 0, "a cut through a chroma sample")
+
+
+@dataclass(frozen=True)
+class Header:
+    description: Description
+    cuts: tuple[Cuts, ...]
+    """For each variable."""
+    settings: str
+    """The options of the encode that were not defaults."""
+
+    def pack(self) -> bytes:
+        description = self.description
+        limits.check(len(self.cuts), limits.VARIABLES, "variables", "pick one with --variable")
+        metadata = json.dumps(description.metadata, separators=(",", ":")).encode()
+        parts = [
+            *map(binary.text, (description.format, description.name, self.settings)),
+            binary.varint(description.size),
+            binary.blob(zlib.compress(metadata, 9) if description.metadata else b""),
+            binary.varint(len(self.cuts)),
+            *map(_pack_variable, description.variables, self.cuts),
+        ]
+        limits.check(len(metadata) + sum(map(len, parts)), limits.HEADER_BYTES, "bytes of header")
+        return b"".join(parts)
+
+    @classmethod
+    def parse(cls, data: bytes) -> "Header":
+        limits.check(len(data), limits.HEADER_BYTES, "bytes of header")
+        parser = Parser(data)
+        kind, name, settings, size = parser.text(), parser.text(), parser.text(), parser.varint()
+        metadata = _parse_metadata(parser.blob())
+        count = parser.varint()
+        limits.check(count, limits.VARIABLES, "variables")
+        entries = [_parse_variable(parser) for _ in range(count)]
+        variables, cuts = tuple(entry[0] for entry in entries), tuple(entry[1] for entry in entries)
+        return cls(Description(kind, variables, metadata, name, size), cuts, settings)
+
+
+def _parse_metadata(data: bytes) -> dict:
+    try:
+        metadata = json.loads(binary.inflate(data, limits.HEADER_BYTES)) if data else {}
+    except (ValueError, RecursionError) as error:
+        raise DamagedError("invalid content: the metadata is not JSON") from error
+    require(isinstance(metadata, dict), "the metadata is not a JSON object")
+    return metadata
+
+
+def _pack_variable(variable: Variable, cuts: Cuts) -> bytes:
+    cuts.check(variable)
+    limits.check(len(variable.fill_values), MOST_FILL_VALUES, "fill values")
+    scaled = (variable.scale, variable.offset) != (1, 0)
+    flags = FASTEST_FIRST * variable.fastest_first | TRANSPOSED * variable.transposed
+    flags |= EXACT * variable.exact | NAMED_AXES * bool(variable.axes)
+    flags |= SCALED * scaled | MODELLED * bool(cuts.tile)
+    kind = (DTYPES.index(variable.dtype), variable.bits, COLOURS.index(variable.colour))
+    return b"".join(
+        [
+            binary.varints(
+                (flags, *kind, *(variable.subsampling if "U" in variable.colour else ()))
+            ),
+            binary.varints((len(variable.shape), *variable.shape, *cuts.brick, *cuts.tile)),
+            *map(binary.text, (variable.name, *variable.axes)),
+            binary.varint(len(variable.fill_values)),
+            *map(binary.real, variable.fill_values),
+            *map(binary.real, (variable.scale, variable.offset) if scaled else ()),
+        ]
+    )
+
+
+def _parse_variable(parser: Parser) -> tuple[Variable, Cuts]:
+    flags, dtype = parser.varint(2 * MODELLED - 1), DTYPES[parser.varint(len(DTYPES) - 1)]
+    bits, colour = parser.varint(8 * dtype.itemsize), COLOURS[parser.varint(len(COLOURS) - 1)]
+    subsampling = (parser.varint(), parser.varint()) if "U" in colour else (1, 1)
+    require(set(subsampling) <= {1, 2, 4}, "the chroma subsampling")
+    axes = parser.varint()
+    limits.check(axes, limits.AXES[-1], "axes")
+    require(axes > (2 if colour else 1), "too few axes")
+    shape = tuple(parser.varint(least=min(axis, 1)) for axis in range(axes))
+    brick = tuple(parser.varint(least=1) for _ in shape)
+    tile = tuple(parser.varint(least=1) for _ in shape) if flags & MODELLED else ()
+    require(shape[0] or not tile, "a model of unknown length")
+    name = parser.text()
+    names = tuple(parser.text() for _ in shape) if flags & NAMED_AXES else ()
+    fill_values = tuple(parser.real() for _ in range(parser.varint(MOST_FILL_VALUES)))
+    scale, offset = (parser.finite(), parser.finite()) if flags & SCALED else (1.0, 0.0)
+    variable = Variable(
+        shape,
+        dtype,
+        names,
+        name,
+        fastest_first=bool(flags & FASTEST_FIRST),
+        transposed=bool(flags & TRANSPOSED),
+        colour=colour,
+        subsampling=subsampling,
+        bits=bits,
+        fill_values=fill_values,
+        scale=scale,
+        offset=offset,
+        exact=bool(flags & EXACT),
+    )
+    cuts = Cuts(brick, tile)
+    cuts.check(variable)
+    return variable, cuts
