@@ -1,0 +1,79 @@
+"""Tucker compression for video and volumes.
+
+Names are imported on first use, so that the command starts quickly.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from tensorzip.api import compress, decompress, open, read_model, stats, verify
+    from tensorzip.errors import (
+        ArgumentError,
+        DamagedError,
+        InputError,
+        LimitError,
+        NewerVersionError,
+        NotTzpError,
+        TargetError,
+        TensorzipError,
+        TensorzipWarning,
+    )
+    from tensorzip.lazy import LazyArray
+    from tensorzip.tensor import (
+        CPModel,
+        TuckerModel,
+        cp_als,
+        fold,
+        hooi,
+        hosvd,
+        incremental_cp,
+        incremental_hooi,
+        mode_product,
+        unfold,
+        usable_ranks,
+    )
+
+__all__ = [
+    "ArgumentError",
+    "CPModel",
+    "DamagedError",
+    "InputError",
+    "LazyArray",
+    "LimitError",
+    "NewerVersionError",
+    "NotTzpError",
+    "TargetError",
+    "TensorzipError",
+    "TensorzipWarning",
+    "TuckerModel",
+    "compress",
+    "cp_als",
+    "decompress",
+    "fold",
+    "hooi",
+    "hosvd",
+    "incremental_cp",
+    "incremental_hooi",
+    "mode_product",
+    "open",
+    "read_model",
+    "stats",
+    "unfold",
+    "usable_ranks",
+    "verify",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name in __all__:
+        for module in ("errors", "api", "tensor"):
+            found = importlib.import_module(f"{__name__}.{module}")
+            if hasattr(found, name):
+                globals()[name] = getattr(found, name)
+                return globals()[name]
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

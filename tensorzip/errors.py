@@ -39,3 +39,7 @@ class NewerVersionError(TensorzipError):
 
 class DamagedError(TensorzipError):
     """The file is cut short, fails a checksum or contradicts itself."""
+
+
+class TensorzipWarning(UserWarning):
+    """A note from the Python API that the command would print, such as a lowered rank."""

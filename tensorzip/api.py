@@ -1,0 +1,159 @@
+"""Arrays to .tzp bytes and back."""
+
+import io
+import os
+import warnings
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tensorzip.container.reader import Container
+from tensorzip.dataset import ArraySource, Description, Variable, whole
+from tensorzip.errors import ArgumentError, TensorzipWarning
+from tensorzip.formats.arrays import user_array
+from tensorzip.lazy import LazyArray, check_fits_in_memory
+from tensorzip.pipeline.decode import Archive
+from tensorzip.pipeline.selection import Selection
+from tensorzip.pipeline.workers import Workers
+from tensorzip.report import Report
+from tensorzip.settings import Settings, whole_numbers
+
+if TYPE_CHECKING:
+    from tensorzip.tensor import Model
+
+Stored = bytes | bytearray | memoryview | str | os.PathLike[str]
+"""The bytes of a .tzp, or its path."""
+
+
+def compress(array: Any, *, threads: int | None = None, **options: Any) -> bytes:
+    """Compress an array of 2 to 5 axes.
+
+    `options` are named like the flags of `tensorzip encode`: one of `psnr`, `rmse`, `rel_error`,
+    `ratio`, `size` and `ranks`; `max_error` or `lossless`; `effort`; `fill_value`; and with `ranks`
+    also `tile`, `model`, `blocks`, `quantizer`, `core_bits`, `factor_bits`, `init`, `max_iter`,
+    `tol`, `seed` and `device`. Ranks follow the array's shape. Notes come as TensorzipWarning.
+    """
+    from tensorzip.pipeline.encode import encode
+
+    settings, stream = Settings.of(**options), io.BytesIO()
+    encoded = encode(array_source(array), stream, settings, Workers(threads))
+    for note in encoded.notes:
+        warnings.warn(note, TensorzipWarning, stacklevel=2)
+    return stream.getvalue()
+
+
+def decompress(
+    data: Stored,
+    *,
+    variable: str | None = None,
+    region: tuple[slice | int, ...] = (),
+    frames: slice | int | None = None,
+    downsample: int | tuple[int, ...] | None = None,
+    ranks: int | tuple[int, ...] | None = None,
+    blocks: int | None = None,
+    threads: int | None = None,
+) -> np.ndarray:
+    """The stored samples of a .tzp, with any colours on a last axis.
+
+    The options are those of `tensorzip decode`. `variable` picks one of several by name.
+    """
+    container = open_container(data)
+    selection = Selection(
+        tuple(region),
+        frames,
+        () if downsample is None else whole_numbers("downsample", downsample, 1),
+        None if ranks is None else whole_numbers("ranks", ranks, 1),
+        None if blocks is None else whole_numbers("blocks", blocks, 1)[0],
+    )
+    with Archive(container, Workers(threads), selection) as archive:
+        index = pick_variable(container.description, variable)
+        shaped = archive.description.variables[index]
+        check_fits_in_memory(shaped)
+        if shaped.window is None:
+            archive.check_other_records()
+        return user_array(shaped, archive.read(index), whole(shaped.shape))
+
+
+def open(data: Stored, *, variable: str | None = None, threads: int | None = None) -> LazyArray:
+    """An array that decodes only the bricks that an index touches."""
+    container = open_container(data)
+    index = pick_variable(container.description, variable)
+    return LazyArray(Archive(container, Workers(threads)).decoders[index])
+
+
+def stats(data: Stored) -> dict[str, Any]:
+    """What `tensorzip stats --json` prints: the sizes and errors that the encoder measured."""
+    return Report.of(open_container(data)).as_dict()
+
+
+def verify(data: Stored, *, threads: int | None = None) -> list[str]:
+    """Check every checksum and decode every brick. Return what is damaged, if anything."""
+    from tensorzip.pipeline.decode import find_damage
+
+    return find_damage(open_container(data, salvage=True), Workers(threads))
+
+
+def read_model(data: Stored, *, variable: str | None = None, tile: int = 0) -> "Model":
+    """The model in a file that was encoded with `ranks`, with the axes of `decompress`'s array."""
+    from tensorzip.codec.model_record import core_of, with_core
+    from tensorzip.tensor.arguments import checked_integer
+
+    container = open_container(data)
+    decoder = Archive(container, Workers(1)).decoders[
+        pick_variable(container.description, variable)
+    ]
+    if decoder.tiles is None:
+        raise ArgumentError("this file has no single model; encode it with ranks")
+    model = decoder.model(checked_integer("tile", tile, 0, decoder.tiles.count - 1)).model
+    if not decoder.variable.transposed:
+        return model
+    axes, core = len(decoder.variable.shape), core_of(model)
+    order = [*range(axes)[::-1], *range(axes, len(model.factors))]
+    model = replace(model, factors=tuple(model.factors[axis] for axis in order))
+    if core.ndim == 1:
+        return model
+    blocks = tuple(tuple(np.take(ranks, order).tolist()) for ranks in model.blocks)
+    return with_core(replace(model, blocks=blocks), core.transpose(order))  # type: ignore[arg-type]
+
+
+def array_source(array: Any) -> ArraySource:
+    """NumPy arrays, and others that can be sliced (HDF5, Zarr, Dask), are read by brick."""
+    if np.ma.is_masked(array):
+        raise ArgumentError(
+            "array has masked samples; pass array.filled(value) and fill_value=value"
+        )
+    if isinstance(array, np.ndarray) or not isinstance(getattr(array, "dtype", None), np.dtype):
+        array = np.asarray(array)
+    if 0 in array.shape:
+        raise ArgumentError(f"array must have no empty axis, not shape {array.shape}")
+    variable = Variable(tuple(array.shape), array.dtype.newbyteorder("="))
+    if isinstance(array, np.ndarray) and array.flags.f_contiguous and not array.flags.c_contiguous:
+        array = array.T
+        variable = replace(variable, shape=array.shape, fastest_first=True, transposed=True)
+    return ArraySource(Description("array", (variable,)), (array,))
+
+
+def open_container(data: Stored, salvage: bool = False) -> Container:
+    if isinstance(data, str | os.PathLike):
+        return Container(os.path.abspath(data), salvage)
+    if not isinstance(data, bytes | bytearray | memoryview):
+        raise ArgumentError(
+            f"data must be the bytes of a .tzp or its path, not {type(data).__name__}"
+        )
+    return Container(bytes(data), salvage)
+
+
+def pick_variable(description: Description, name: str | None) -> int:
+    variables = description.variables
+    matches = [
+        i
+        for i, each in enumerate(variables)
+        if (each.name == name if name else not each.exact or len(variables) == 1)
+    ]
+    if len(matches) != 1:
+        names = ", ".join(repr(each.name) for each in variables[:20])
+        raise ArgumentError(
+            f"variable must name one of the file's arrays: {names or 'it has none'}"
+        )
+    return matches[0]

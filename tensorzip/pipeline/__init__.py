@@ -1,0 +1,1 @@
+"""Joins sources, the codec and the container: whole encodes, decodes and checks."""

@@ -1,0 +1,295 @@
+"""A .tzp as a source: whole, cropped, downsampled or salvaged."""
+
+import bisect
+import itertools
+import tempfile
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO
+
+import numpy as np
+
+from tensorzip.codec.brick import Ranges
+from tensorzip.container import attachments, records
+from tensorzip.container.header import Cuts
+from tensorzip.container.reader import SALVAGE_HINT, Container
+from tensorzip.container.records import Key, Place
+from tensorzip.dataset import Box, Planes, Shape, Slab, Source, Variable, box_shape, slab_boxes
+from tensorzip.errors import DamagedError
+from tensorzip.file_array import FileArray
+from tensorzip.grid import shifted
+from tensorzip.pipeline.blocks import Block, Cell
+from tensorzip.pipeline.cutting import LAYER_BYTES
+from tensorzip.pipeline.selection import Selection
+from tensorzip.pipeline.workers import Workers
+from tensorzip.report import region_text
+
+if TYPE_CHECKING:
+    from tensorzip.codec.model_record import StoredModel
+
+CACHED_MODELS = 4
+SPOOLED_SLAB_BYTES = 48 << 20
+
+
+@dataclass(frozen=True)
+class Loss:
+    what: str
+    cause: str
+
+    def __str__(self) -> str:
+        return f"{self.what} is lost ({self.cause})"
+
+
+class VariableDecoder:
+    """Any window of one variable. It is safe to use from several threads."""
+
+    def __init__(
+        self,
+        variable: Variable,
+        index: int,
+        cuts: Cuts,
+        place: Callable[[Key], Place | None],
+        workers: Workers,
+        losses: list[Loss] | None = None,
+        ranks: Shape | None = None,
+        blocks: int | None = None,
+    ) -> None:
+        """With `losses`, damage is listed there, not raised. `ranks` and `blocks` trim models."""
+        self.variable, self._index, self._place = variable, index, place
+        self._workers, self._losses, self._preview = workers, losses, (ranks, blocks)
+        self._bricks = cuts.bricks(variable.shape)
+        self.tiles = cuts.tiles(variable.shape) if cuts.tile else None
+        self._models: OrderedDict[int, StoredModel] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def read(self, window: Ranges) -> Planes:
+        """A step above 1 averages that many samples."""
+        shaped = replace(self.variable, shape=tuple(map(len, window)))
+        outs = tuple(np.empty(shape, shaped.dtype) for shape in shaped.plane_shapes)
+        boxes = list(itertools.product(*self._spans(window)))
+        views = (tuple(map(np.ndarray.__getitem__, outs, shaped.plane_boxes(box))) for box in boxes)
+        if self._workers.shares_memory:
+            for _ in self._decoded(window, boxes, views):
+                pass
+        else:
+            for planes, view in zip(self._decoded(window, boxes), views, strict=True):
+                for plane, out in zip(planes, view, strict=True):
+                    out[...] = plane
+        return outs
+
+    def slabs(self, window: Ranges) -> Iterator[Slab]:
+        """Layer by layer, so that each brick is decoded once."""
+        for rows in self._spans(window)[0]:
+            layer = (window[0][rows.start : rows.stop], *window[1:])
+            layer = (
+                range(layer[0].start, min(layer[0].stop, window[0].stop), layer[0].step),
+                *layer[1:],
+            )
+            shaped = replace(self.variable, shape=tuple(map(len, layer)))
+            parts = (
+                self._held(layer, shaped)
+                if shaped.nbytes <= LAYER_BYTES
+                else self._spooled(layer, shaped)
+            )
+            for box, planes in parts:
+                yield Slab(
+                    (slice(box[0].start + rows.start, box[0].stop + rows.start), *box[1:]), planes
+                )
+
+    def check(self) -> None:
+        """Decode every brick and keep nothing."""
+        window = tuple(map(range, self.variable.shape))
+        for _ in self._decoded(window, self._bricks.boxes()):
+            pass
+
+    def model(self, number: int) -> "StoredModel":
+        from tensorzip.codec.model_record import parse_model
+
+        assert self.tiles is not None
+        with self._lock:
+            if number not in self._models:
+                place = self._place(Key(records.MODEL, self._index, number))
+                if place is None:
+                    raise DamagedError("a record is missing")
+                model = parse_model(place.read(), self.variable, box_shape(self.tiles.box(number)))
+                self._models[number] = model.preview(*self._preview)
+                if len(self._models) > CACHED_MODELS:
+                    self._models.popitem(last=False)
+            self._models.move_to_end(number)
+            return self._models[number]
+
+    def _held(self, window: Ranges, shaped: Variable) -> Iterator[Slab]:
+        planes = self.read(window)
+        for box in slab_boxes(shaped):
+            yield Slab(box, tuple(map(np.ndarray.__getitem__, planes, shaped.plane_boxes(box))))
+
+    def _spooled(self, window: Ranges, shaped: Variable) -> Iterator[Slab]:
+        """A layer that is too large to hold waits in a file, block after block."""
+        spans = self._spans(window)
+        boxes = list(itertools.product(*spans))
+        with tempfile.TemporaryDirectory(prefix="tensorzip-") as folder:
+            path = Path(folder, "layer")
+            stored: list[list[FileArray]] = []
+            with open(path, "wb") as file:
+                for planes in self._decoded(window, boxes):
+                    stored.append([])
+                    for plane in planes:
+                        stored[-1].append(FileArray(path, plane.shape, plane.dtype, file.tell()))
+                        file.write(plane.reshape(-1).view(np.uint8).data)
+            for slab in slab_boxes(shaped, SPOOLED_SLAB_BYTES):
+                wanted = shaped.plane_boxes(slab)
+                outs = tuple(np.empty(box_shape(box), shaped.dtype) for box in wanted)
+                for box, arrays in zip(boxes, stored, strict=True):
+                    for out, array, within, held in zip(
+                        outs, arrays, wanted, shaped.plane_boxes(box), strict=True
+                    ):
+                        common = tuple(
+                            slice(max(a.start, b.start), min(a.stop, b.stop))
+                            for a, b in zip(within, held, strict=True)
+                        )
+                        if min(box_shape(common)) > 0:
+                            out[shifted(common, within)] = array[shifted(common, held)]
+                yield Slab(slab, outs)
+
+    def _spans(self, window: Ranges) -> list[list[slice]]:
+        """For each axis of the output, its pieces: they end where bricks do, or just after."""
+        spans = []
+        for part, edges, unit in zip(
+            window, self._bricks.edges, max(self.variable.plane_steps), strict=True
+        ):
+            inner = edges[
+                bisect.bisect_right(edges, part.start) : bisect.bisect_left(edges, part.stop)
+            ]
+            cuts = {
+                min(-((part.start - edge) // (part.step * unit)) * unit, len(part))
+                for edge in inner
+            }
+            ends = sorted(cuts | {0, len(part)})
+            spans.append(list(map(slice, ends, ends[1:])))
+        return spans
+
+    def _decoded(
+        self, window: Ranges, boxes: list[Box], *outs: Iterator[Planes]
+    ) -> Iterator[Planes]:
+        blocks = (self._block(window, box) for box in boxes)
+        workers = self._workers if len(boxes) > 1 or not self._workers.shares_memory else Workers(1)
+        for planes, lost in workers.map(Block.decode, blocks, *outs):
+            for box, cause in lost:
+                loss = Loss(region_text(self.variable, box), cause)
+                if self._losses is None:
+                    raise DamagedError(f"{loss}; {SALVAGE_HINT}")
+                self._losses.append(loss)
+            yield planes
+
+    def _block(self, window: Ranges, box: Box) -> Block:
+        ranges = tuple(
+            range(part[side.start], min(part.start + side.stop * part.step, part.stop), part.step)
+            for part, side in zip(window, box, strict=True)
+        )
+        numbers = self._bricks.touching(tuple(slice(part.start, part.stop) for part in ranges))
+        return Block(
+            self.variable,
+            ranges,
+            [self._cell(number) for number in numbers],
+            self._losses is not None,
+        )
+
+    def _cell(self, number: int) -> Cell:
+        box, record = self._bricks.box(number), self._place(Key(records.BRICK, self._index, number))
+        if self.tiles is None:
+            return Cell(box, record)
+        tile, model = next(self.tiles.touching(box)), None
+        with suppress(DamagedError):
+            model = self.model(tile)
+        return Cell(box, record, model, self.tiles.box(tile))
+
+
+class Archive(Source):
+    """The decoded content of a container."""
+
+    def __init__(
+        self,
+        container: Container,
+        workers: Workers,
+        selection: Selection = Selection(),  # noqa: B008  It is frozen.
+        salvage: bool = False,
+        progress: Callable[[float], None] = lambda samples: None,
+    ) -> None:
+        self._container, self._salvage, self._progress = container, salvage, progress
+        self.losses: list[Loss] = []
+        """What a salvage has not recovered so far."""
+        stored = container.description
+        self._windows = selection.windows(stored)
+        self.decoders = [
+            VariableDecoder(
+                variable,
+                index,
+                cuts,
+                container.place,
+                workers,
+                self.losses if salvage else None,
+                *selection.trim(variable, cuts),
+            )
+            for index, (variable, cuts) in enumerate(
+                zip(stored.variables, container.header.cuts, strict=True)
+            )
+        ]
+        selection.check_trim(container)
+        self.description = replace(
+            stored, variables=tuple(map(Selection.shaped, stored.variables, self._windows))
+        )
+        self._attachments: dict[str, BinaryIO] | None = None
+
+    def slabs(self, index: int) -> Iterator[Slab]:
+        for slab in self.decoders[index].slabs(self._windows[index]):
+            yield slab
+            self._progress(sum(plane.size for plane in slab.planes))
+
+    def read(self, index: int) -> Planes:
+        return self.decoders[index].read(self._windows[index])
+
+    def attachments(self) -> Mapping[str, BinaryIO]:
+        if self._attachments is None:
+            self._attachments = {}
+            for keys in self._container.attachment_chunks().values():
+                try:
+                    name = attachments.name_in(self._container.read(keys[0]))
+                    self._attachments[name] = attachments.joined(map(self._container.read, keys))
+                except DamagedError as error:
+                    self._lose("stored metadata, audio or subtitles", error)
+        for stream in self._attachments.values():
+            stream.seek(0)
+        return self._attachments
+
+    def check_other_records(self) -> None:
+        """Those that hold no samples, which a writer may never ask for."""
+        self.attachments()
+        for key in self._container.keys():  # noqa: SIM118  It is no mapping.
+            if key.kind not in (records.BRICK, records.MODEL, records.ATTACHMENT):
+                try:
+                    self._container.read(key)
+                except DamagedError as error:
+                    self._lose("a record that holds no samples", error)
+
+    def close(self) -> None:
+        for stream in (self._attachments or {}).values():
+            stream.close()
+
+    def _lose(self, what: str, error: DamagedError) -> None:
+        loss = Loss(what, str(error))
+        if not self._salvage:
+            raise DamagedError(f"{loss}; {SALVAGE_HINT}") from error
+        self.losses.append(loss)
+
+
+def find_damage(container: Container, workers: Workers) -> list[str]:
+    """Check every record of a container that was opened to salvage, and decode every brick."""
+    with Archive(container, workers, salvage=True) as archive:
+        archive.check_other_records()
+        for decoder in archive.decoders:
+            decoder.check()
+        return [*container.problems, *dict.fromkeys(map(str, archive.losses))]

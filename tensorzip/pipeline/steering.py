@@ -1,0 +1,210 @@
+"""Finding the steps at which the bricks of a part add up to a total error or a total size.
+
+Bricks go in waves that fit in memory. A wave's step comes from the survey and from the waves before
+it, and its result is measured, so the bytes do not depend on the number of threads.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import repeat
+
+import numpy as np
+
+from tensorzip.codec.brick_encoder import Coded, Plan, Recipe, Samples, brick_forecast
+from tensorzip.codec.forecast import POSITIONS, Forecast
+from tensorzip.pipeline.survey import Finding, Part, Survey
+from tensorzip.pipeline.workers import Piece, Workers
+
+WAVE_BYTES = 128 << 20
+WAVE_BRICKS = 16
+LATER_SLACK = 0.06
+"""The share of what the later waves will add by which a wave may miss."""
+REACH = 1.0
+"""How far, in positions, some bricks may stray from the rest to make up a small miss."""
+ROUNDS = 12
+
+
+@dataclass(frozen=True)
+class Goal:
+    """The sum of `cost` over the bricks never passes `high`, and should reach `low`."""
+
+    low: float
+    high: float
+    cost: Callable[[int, Coded], float]
+    """Of a brick, given its number. It is 0 for an exact brick, or for a size a flat one."""
+    is_size: bool = False
+    coarsest: float = math.inf
+    """The position beyond which corrections would cost more than the larger step saves."""
+
+    def curve(self, forecast: Forecast) -> np.ndarray:
+        return forecast.size if self.is_size else forecast.error
+
+    def solve(self, curve: np.ndarray, value: float) -> float:
+        """The position at which a forecast takes `value`."""
+        order = slice(None, None, -1 if self.is_size else 1)
+        logs = np.maximum.accumulate(np.log(curve[order] + 1e-300))
+        return min(
+            float(np.interp(math.log(max(value, 1e-300)), logs, POSITIONS[order])), self.coarsest
+        )
+
+
+def steer(
+    part: Part, survey: Survey, recipe: Recipe, goal: Goal, workers: Workers
+) -> Iterator[Coded]:
+    brick_bytes = max(part.variable.nbytes // len(part.boxes), 1) * (
+        1 + 4 / part.variable.dtype.itemsize
+    )
+    batches = part.batches(min(WAVE_BRICKS, max(2, round(WAVE_BYTES / brick_bytes))))
+    guesses = np.array(
+        [
+            sum(goal.curve(first_forecast(survey.findings[n], recipe)) for n in batch)
+            for batch in batches
+        ]
+    )
+    ahead = np.cumsum(guesses[::-1], axis=0)[::-1]
+    spent = guessed = 0.0
+    for batch, guess, remaining in zip(batches, guesses, ahead, strict=True):
+        low, high = goal.low - spent, goal.high - spent
+        trust = spent / guessed if spent > 0 and guessed > 0 else 1.0
+        position = goal.solve(remaining * trust, (low + high) / 2)
+        later = max(1 - value_at(guess, position) / value_at(remaining, position), 0) * high
+        plans = workers.keep(_plan, part.pieces(workers, batch), repeat(recipe), repeat(position))
+        wave = _Wave(plans, batch, goal, workers)
+        position = wave.settle(
+            position, low - later * (1 + LATER_SLACK), high - later * (1 - LATER_SLACK)
+        )
+        spent, guessed = spent + wave.total, guessed + value_at(guess, position)
+        yield from wave.coded
+        del plans, wave
+
+
+def first_forecast(finding: Finding, recipe: Recipe) -> Forecast:
+    if finding.spectrum is None:
+        return Forecast.nothing()
+    counts, step, samples = finding.spectrum
+    return brick_forecast(recipe, counts, step, finding.valid, samples)
+
+
+def value_at(curve: np.ndarray, position: float) -> float:
+    return math.exp(np.interp(position, POSITIONS, np.log(curve + 1e-300)))
+
+
+class _Wave:
+    def __init__(self, plans: list[Plan], numbers: range, goal: Goal, workers: Workers) -> None:
+        self._plans, self._numbers, self._goal, self._workers = plans, numbers, goal, workers
+        self._curves = np.array([goal.curve(each) for each in workers.nearby(_forecast, plans)])
+        self._all = list(range(len(plans)))
+        self._costs = np.zeros(len(plans))
+        self.coded: list[Coded] = []
+
+    @property
+    def total(self) -> float:
+        return math.fsum(self._costs)
+
+    def settle(self, position: float, low: float, high: float) -> float:
+        """Code the bricks so that their total is in the window, and return their common step."""
+        aim, curve = (max(low, 0) + high) / 2, self._curves.sum(axis=0)
+        if (
+            abs(value_at(curve, position) - aim) > LATER_SLACK * aim + (high - aim) / 2
+            or low > 0.9 * high
+        ):
+            position = self._goal.solve(curve, aim)
+        chosen, common, search = self._all, position, _Search(self._goal)
+        best: tuple[list[Coded], np.ndarray] | None = None
+        for _ in range(ROUNDS):
+            self._code(chosen, position)
+            if self.total <= high and (best is None or self.total > best[1].sum()):
+                best = list(self.coded), self._costs.copy()
+            exact = self._goal.is_size and not any(coded.error.largest for coded in self.coded)
+            if self.total <= high and (self.total >= low or exact):
+                return common
+            if chosen is self._all and len(fewer := self._enough(position, self.total - aim)) < len(
+                chosen
+            ):
+                chosen, search = fewer, _Search(self._goal)
+            own = float(self._costs[chosen].sum())
+            following = search.next(
+                self._curves[chosen].sum(axis=0), position, own, own + aim - self.total
+            )
+            if abs(following - position) < 0.01:
+                break
+            position = following
+            common = position if chosen is self._all else common
+        if best:
+            self.coded, self._costs = best
+        else:
+            self._retreat(common, high)
+        return common
+
+    def _retreat(self, position: float, high: float) -> None:
+        """Toward exact bricks, or flat ones, which cost nothing."""
+        for distance in (0.25, 1, 4, 16, math.inf):
+            self._code(self._all, position + (distance if self._goal.is_size else -distance))
+            if self.total <= high:
+                return
+
+    def _enough(self, position: float, miss: float) -> list[int]:
+        """The fewest bricks, in pairs, that can make up a miss without straying far."""
+        costs = self._costs
+        slopes = [
+            abs(value_at(curve, position + REACH) / value_at(curve, position) - 1)
+            for curve in self._curves
+        ]
+        room = costs * np.minimum(slopes, 0.4)
+        order = np.argsort(-room, kind="stable")
+        count = int(np.searchsorted(np.cumsum(room[order]), abs(miss))) + 1
+        return sorted(order[: count + count % 2].tolist())
+
+    def _code(self, chosen: Sequence[int], position: float) -> None:
+        results = list(
+            self._workers.map(Plan.code, [self._plans[i] for i in chosen], repeat(position))
+        )
+        self.coded = self.coded or results
+        for index, coded in zip(chosen, results, strict=True):
+            self.coded[index], self._costs[index] = (
+                coded,
+                self._goal.cost(self._numbers[index], coded),
+            )
+
+
+class _Search:
+    """For the position at which some bricks cost a given amount, from the tries so far."""
+
+    def __init__(self, goal: Goal) -> None:
+        self._goal = goal
+        self._last: tuple[float, float] | None = None
+        self._finer, self._coarser = -math.inf, math.inf
+
+    def next(self, curve: np.ndarray, position: float, cost: float, wanted: float) -> float:
+        goal, last = self._goal, self._last
+        go_coarser = (cost < wanted) != goal.is_size
+        if go_coarser:
+            self._finer = position
+        else:
+            self._coarser = position
+        self._last = position, cost
+        guess = math.nan
+        if last and min(cost, last[1], wanted) > 0 and cost != last[1]:
+            guess = position + (position - last[0]) * math.log(wanted / cost) / math.log(
+                cost / last[1]
+            )
+        elif not last and cost > 0:
+            guess = goal.solve(curve * (cost / value_at(curve, position)), wanted)
+        if not self._finer < guess < self._coarser:
+            stride = 2 * abs(position - last[0]) + 1 if last else 2
+            guess = position + (stride if go_coarser else -stride)
+            if math.isfinite(self._coarser - self._finer):
+                guess = (self._finer + self._coarser) / 2
+        farthest = 8 if not last else 16
+        return min(
+            max(guess, position - farthest, 0), position + farthest, POSITIONS[-1], goal.coarsest
+        )
+
+
+def _plan(piece: Piece, recipe: Recipe, position: float) -> Plan:
+    return Plan(Samples(piece.load(), recipe), position)
+
+
+def _forecast(plan: Plan) -> Forecast:
+    return plan.forecast

@@ -1,0 +1,123 @@
+"""Where bricks are worked on. Results come in order, so no byte depends on how many threads ran."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, TypeVar
+
+from tensorzip.dataset import Box, BoxReader, Planes, Variable, read_box
+from tensorzip.settings import whole_numbers
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Piece:
+    """A box of a variable, which whoever works on it reads."""
+
+    variable: Variable
+    readers: Sequence[BoxReader]
+    box: Box
+
+    def load(self) -> Planes:
+        return read_box(self.variable, self.readers, self.box)
+
+
+class Workers:
+    """Threads of this process. Tasks are module-level functions, so that a cluster can stand in."""
+
+    shares_memory = True
+
+    def __init__(self, threads: int | None = None) -> None:
+        self.threads = (
+            usable_cores() if threads is None else whole_numbers("threads", threads, 1)[0]
+        )
+
+    def pieces(
+        self, variable: Variable, readers: Sequence[BoxReader], boxes: Sequence[Box]
+    ) -> list[Piece]:
+        return [Piece(variable, readers, box) for box in boxes]
+
+    def map(self, function: Callable[..., T], *arguments: Iterable[Any]) -> Iterator[T]:
+        """Like the built-in `map`, running a few tasks ahead."""
+        tasks = zip(*arguments, strict=False)
+        with one_blas_thread():
+            if self.threads == 1:
+                yield from (function(*task) for task in tasks)
+                return
+            running: deque[Future[T]] = deque()
+            try:
+                for task in tasks:
+                    running.append(_pool(self.threads).submit(function, *task))
+                    if len(running) > 4 * self.threads:
+                        yield running.popleft().result()
+                while running:
+                    yield running.popleft().result()
+            finally:
+                for future in running:
+                    if not future.cancel():
+                        future.exception()  # Its buffers and files must outlive it.
+
+    def keep(self, function: Callable[..., Any], *arguments: Iterable[Any]) -> list[Any]:
+        """Results that stay with the workers, and serve only as arguments of later tasks."""
+        return list(self.map(function, *arguments))
+
+    def nearby(self, function: Callable[[T], Any], kept: list[T]) -> list[Any]:
+        """A function of kept results that is too cheap to be worth a thread."""
+        return list(map(function, kept))
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@cache
+def _pool(threads: int) -> ThreadPoolExecutor:
+    """Kept between calls, as its threads hold the kernels' working memory."""
+    return ThreadPoolExecutor(threads, "tensorzip")
+
+
+class _BlasLimit:
+    """BLAS's thread count belongs to the process, so overlapping calls share one limit."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.users = 0
+        self.limit: Any = None
+
+
+@cache
+def _blas() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    import tensorzip.codec.kernels.linear  # noqa: F401  It loads the kernels' BLAS.
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+_limit = _BlasLimit()
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    with _limit.lock:
+        if not _limit.users:
+            _limit.limit = _blas().limit(limits=1)
+        _limit.users += 1
+    try:
+        yield
+    finally:
+        with _limit.lock:
+            _limit.users -= 1
+            if not _limit.users:
+                _limit.limit.restore_original_limits()
+
+
+if hasattr(os, "register_at_fork"):
+    # A forked child has the pools but not their threads.
+    os.register_at_fork(after_in_child=_pool.cache_clear)

@@ -1,0 +1,176 @@
+"""What an encode is asked to do, checked once. Fields are named like the command's flags."""
+
+import math
+import numbers
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Any
+
+from tensorzip.errors import ArgumentError
+
+TARGETS = ("psnr", "rmse", "rel_error", "ratio", "size", "ranks")
+CHOICES = {
+    "effort": ("fast", "default", "max"),
+    "model": ("tucker", "hosvd", "cp"),
+    "quantizer": ("auto", "fixed", "log"),
+    "init": ("hosvd", "random", "dct", "constant"),
+    "device": ("cpu", "cuda"),
+}
+_ITERATION = ("init", "max_iter", "tol", "seed")
+_NEED_RANKS = (
+    "tile",
+    "model",
+    "blocks",
+    "quantizer",
+    "core_bits",
+    "factor_bits",
+    "device",
+    *_ITERATION,
+)
+_WHOLE_NUMBERS = {
+    "size": (1, math.inf),
+    "blocks": (1, math.inf),
+    "core_bits": (2, 28),
+    "factor_bits": (2, 28),
+    "max_iter": (1, math.inf),
+    "seed": (0, math.inf),
+}
+_PREFIXES = "kmgt"
+
+
+@dataclass(frozen=True)
+class Settings:
+    psnr: float | None = None
+    rmse: float | None = None
+    rel_error: float | None = None
+    ratio: float | None = None
+    size: int | None = None
+    """In bytes. Text such as "2MB" or "1.5 GiB" is taken too."""
+    ranks: tuple[int, ...] | None = None
+    """One number is taken too."""
+    max_error: float | None = None
+    fill_value: tuple[float, ...] = ()
+    effort: str = "default"
+    tile: tuple[int, ...] | None = None
+    model: str = "tucker"
+    blocks: int = 1
+    quantizer: str = "auto"
+    core_bits: int | None = None
+    factor_bits: int | None = None
+    init: str = "hosvd"
+    max_iter: int | None = None
+    tol: float | None = None
+    seed: int = 0
+    device: str = "cpu"
+
+    @classmethod
+    def of(cls, lossless: bool = False, **options: Any) -> "Settings":
+        """From keywords as users give them. None stands for an option's default."""
+        known = [field.name for field in fields(cls)]
+        if unknown := sorted(set(options) - set(known)):
+            raise ArgumentError(f"{unknown[0]} is not an option; there are {', '.join(known)}")
+        given = {
+            name: _converted(name, value) for name, value in options.items() if value is not None
+        }
+        if lossless and given.setdefault("max_error", 0.0):
+            raise ArgumentError("--lossless is --max-error 0, so give only one of them")
+        settings = cls(**given)
+        settings._check_together()
+        return settings
+
+    @property
+    def target(self) -> str | None:
+        return next((name for name in TARGETS if getattr(self, name) is not None), None)
+
+    def changed(self) -> dict[str, Any]:
+        values = {field: getattr(self, field.name) for field in fields(self)}
+        return {field.name: value for field, value in values.items() if value != field.default}
+
+    def __str__(self) -> str:
+        """The flags that give these settings."""
+        return " ".join(f"{_flag(name)} {_shown(value)}" for name, value in self.changed().items())
+
+    def _check_together(self) -> None:
+        changed = self.changed()
+        targets = [_flag(name) for name in TARGETS if name in changed]
+        if len(targets) > 1:
+            raise ArgumentError(f"{' and '.join(targets)} each set the quality, so give only one")
+        if self.max_error is not None and self.target in ("ratio", "size"):
+            raise ArgumentError(f"--max-error sets a least size, so it cannot go with {targets[0]}")
+        if self.max_error == 0 and targets:
+            raise ArgumentError(f"a lossless file has no error, so it cannot go with {targets[0]}")
+        for name in changed:
+            if name in _NEED_RANKS and not self.ranks:
+                raise ArgumentError(f"{_flag(name)} applies to a model, so it needs --ranks")
+            if name in _ITERATION and self.model == "hosvd":
+                raise ArgumentError(f"--model hosvd does not iterate, so it takes no {_flag(name)}")
+            if name.endswith("_bits") and self.quantizer == "auto":
+                raise ArgumentError(f"{_flag(name)} needs --quantizer fixed or log")
+        if self.model == "hosvd" and self.blocks > 1:
+            raise ArgumentError("--blocks needs --model tucker or cp")
+        if self.model == "cp" and len(self.ranks or ()) != 1:
+            raise ArgumentError("--model cp takes one number for --ranks: how many terms it has")
+
+
+def parse_size(text: str) -> int:
+    """kB, MB, GB and TB are powers of 1000; KiB, MiB, GiB and TiB powers of 1024."""
+    match = re.fullmatch(r"\s*(\d+\.?\d*(?:e\d\d?)?|\.\d+)\s*(?:([kmgt])(i?))?b?\s*", text.lower())
+    if not match:
+        raise ArgumentError(f"--size must be bytes, or like 500kB, 2MB or 1.5GiB, not {text!r}")
+    power = _PREFIXES.index(match[2]) + 1 if match[2] else 0
+    return round(float(match[1]) * (1024 if match[3] else 1000) ** power)
+
+
+def whole_numbers(name: str, value: Any, least: int) -> tuple[int, ...]:
+    """One integer or several, as a tuple."""
+    values = tuple(value) if hasattr(value, "__len__") and not isinstance(value, str) else (value,)
+    if not values or not all(_is_whole(each) and each >= least for each in values):
+        raise ArgumentError(
+            f"{_flag(name)} must be whole numbers of {least} or more, not {value!r}"
+        )
+    return tuple(map(int, values))
+
+
+def _converted(name: str, value: Any) -> Any:
+    if name in CHOICES:
+        if value not in CHOICES[name]:
+            raise ArgumentError(
+                f"{_flag(name)} must be one of {', '.join(CHOICES[name])}, not {value!r}"
+            )
+        return value
+    if name in ("ranks", "tile"):
+        return whole_numbers(name, value, 1 if name == "ranks" else 0)
+    if name in _WHOLE_NUMBERS:
+        value = parse_size(value) if name == "size" and isinstance(value, str) else value
+        least, most = _WHOLE_NUMBERS[name]
+        if not (_is_whole(value) and least <= value <= most):
+            accepted = f"of {least} or more" if most == math.inf else f"from {least} to {most}"
+            raise ArgumentError(f"{_flag(name)} must be a whole number {accepted}, not {value!r}")
+        return int(value)
+    if name == "fill_value":
+        values = value if isinstance(value, Sequence) and not isinstance(value, str) else (value,)
+        if not all(isinstance(each, numbers.Real) for each in values):
+            raise ArgumentError(f"--fill-value must be a number, not {value!r}")
+        return tuple(map(float, values))
+    may_be_zero = name in ("max_error", "tol", "rmse", "rel_error")
+    if not (
+        isinstance(value, numbers.Real) and 0 <= float(value) < math.inf and (value or may_be_zero)
+    ):
+        accepted = "of 0 or more" if may_be_zero else "above 0"
+        raise ArgumentError(f"{_flag(name)} must be a finite number {accepted}, not {value!r}")
+    return float(value)
+
+
+def _is_whole(value: Any) -> bool:
+    return isinstance(value, numbers.Integral) and not isinstance(value, bool)
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, tuple):
+        return ",".join(map(_shown, value))
+    return str(value).removesuffix(".0")
