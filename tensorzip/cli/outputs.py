@@ -1,0 +1,98 @@
+"""Where each input's output goes, settled before any work."""
+
+import os
+import stat
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+from tensorzip.cli.inputs import PIPE, Input
+from tensorzip.cli.staging import Stager
+from tensorzip.errors import ArgumentError, OutputError
+
+
+@dataclass(frozen=True)
+class Target:
+    path: Path | None
+    """None is standard output."""
+
+    @property
+    def name(self) -> str:
+        return "standard output" if self.path is None else str(self.path)
+
+    @property
+    def is_stream(self) -> bool:
+        """Pipes and devices such as /dev/null are written to, and never replaced."""
+        if self.path is None:
+            return True
+        mode = self.path.stat().st_mode if os.path.exists(self.path) else 0
+        return stat.S_ISFIFO(mode) or stat.S_ISCHR(mode)
+
+    @contextmanager
+    def open(self, stager: Stager) -> Iterator[BinaryIO]:
+        if self.path is None:
+            yield sys.stdout.buffer
+            sys.stdout.buffer.flush()
+        elif self.is_stream:
+            with open(self.path, "wb") as file:
+                if file.isatty():
+                    raise OutputError(f"{self.path} is a terminal; name a file")
+                yield file
+        else:
+            with stager.staged(self.path) as path, open(path, "wb") as file:
+                yield file
+                # People delete the original next.
+                file.flush()
+                os.fsync(file.fileno())
+
+
+def plan_targets(
+    inputs: Sequence[Input], defaults: Sequence[str | None], output: str | None, folder: str | None
+) -> list[Target]:
+    """`defaults` are the outputs' own names; None for an input that is known to fail."""
+    if output is not None and folder is not None:
+        raise ArgumentError("-o and --output-dir both say where to write; give only one")
+    if len(inputs) > 1 and output is not None:
+        raise ArgumentError(
+            "-o names the output of one input; use --output-dir for several, "
+            "or pass slices as their folder or as a pattern in quotes"
+        )
+    if output == "":
+        raise ArgumentError("-o is empty; give a name")
+    if any(each.is_pipe for each in inputs):
+        if folder is not None or len(inputs) > 1:
+            raise ArgumentError("standard input has no name; give it alone, with -o")
+        output = output or PIPE
+    if output in (PIPE, "/dev/stdout"):
+        if sys.stdout.isatty():
+            raise ArgumentError("binary data is not written to a terminal; pipe it, or use -o FILE")
+        return [Target(None)]
+    if output is not None:
+        return [Target(Path(output))]
+    paths = [
+        (each.folder if folder is None else folder / each.branch) / (name or "")
+        for each, name in zip(inputs, defaults, strict=True)
+    ]
+    refuse_collisions(
+        [(each, path) for each, path, name in zip(inputs, paths, defaults, strict=True) if name]
+    )
+    return list(map(Target, paths))
+
+
+def refuse_collisions(plan: Sequence[tuple[Input, Path]]) -> None:
+    writers: dict[str, Input] = {}
+    for each, path in plan:
+        beside = [path.with_suffix(".raw")] if path.suffix == ".nhdr" else []
+        for written in (path, *beside):
+            key = os.path.join(os.path.realpath(written.parent), written.name)
+            # These systems ignore letter case in names, by default.
+            key = key.casefold() if sys.platform in ("darwin", "win32") else key
+            if key in writers:
+                raise ArgumentError(
+                    f"{writers[key].name} and {each.name} would both write {written}; "
+                    "run one of them alone, with -o"
+                )
+            writers[key] = each
