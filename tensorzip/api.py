@@ -3,11 +3,13 @@
 import io
 import os
 import warnings
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tensorzip import limits
 from tensorzip.container.reader import Container
 from tensorzip.dataset import ArraySource, Description, Variable, whole
 from tensorzip.errors import ArgumentError, TensorzipWarning
@@ -26,18 +28,34 @@ Stored = bytes | bytearray | memoryview | str | os.PathLike[str]
 """The bytes of a .tzp, or its path."""
 
 
-def compress(array: Any, *, threads: int | None = None, **options: Any) -> bytes:
+def compress(
+    array: Any, *, threads: int | None = None, scheduler: Any = None, **options: Any
+) -> bytes:
     """Compress an array of 2 to 5 axes.
 
     `options` are named like the flags of `tensorzip encode`: one of `psnr`, `rmse`, `rel_error`,
     `ratio`, `size` and `ranks`; `max_error` or `lossless`; `effort`; `fill_value`; and with `ranks`
     also `tile`, `model`, `blocks`, `quantizer`, `core_bits`, `factor_bits`, `init`, `max_iter`,
     `tol`, `seed` and `device`. Ranks follow the array's shape. Notes come as TensorzipWarning.
+
+    `scheduler` is the address of a Dask cluster to work on, or a `distributed.Client`. For a Dask
+    array it defaults to the current client, if there is one.
     """
+    from tensorzip.pipeline import dask_arrays
     from tensorzip.pipeline.encode import encode
 
     settings, stream = Settings.of(**options), io.BytesIO()
-    encoded = encode(array_source(array), stream, settings, Workers(threads))
+    lazy = dask_arrays.as_dask_array(array)
+    source = array_source(array if lazy is None else lazy)
+    if lazy is not None and scheduler is None:
+        scheduler = dask_arrays.current_client()
+    with ExitStack() as cleanup:
+        workers = cleanup.enter_context(_workers(threads, scheduler))
+        if lazy is not None:
+            limits.check_variable(source.description.variables[0])
+            reader = cleanup.enter_context(dask_arrays.computed(lazy, workers))
+            source = ArraySource(source.description, (reader,))
+        encoded = encode(source, stream, settings, workers)
     for note in encoded.notes:
         warnings.warn(note, TensorzipWarning, stacklevel=2)
     return stream.getvalue()
@@ -53,6 +71,7 @@ def decompress(
     ranks: int | tuple[int, ...] | None = None,
     blocks: int | None = None,
     threads: int | None = None,
+    scheduler: Any = None,
 ) -> np.ndarray:
     """The stored samples of a .tzp, with any colours on a last axis.
 
@@ -66,7 +85,7 @@ def decompress(
         None if ranks is None else whole_numbers("ranks", ranks, 1),
         None if blocks is None else whole_numbers("blocks", blocks, 1)[0],
     )
-    with Archive(container, Workers(threads), selection) as archive:
+    with _workers(threads, scheduler) as workers, Archive(container, workers, selection) as archive:
         index = pick_variable(container.description, variable)
         shaped = archive.description.variables[index]
         check_fits_in_memory(shaped)
@@ -157,3 +176,11 @@ def pick_variable(description: Description, name: str | None) -> int:
             f"variable must name one of the file's arrays: {names or 'it has none'}"
         )
     return matches[0]
+
+
+def _workers(threads: int | None, scheduler: Any) -> AbstractContextManager[Workers]:
+    if scheduler is None:
+        return nullcontext(Workers(threads))
+    from tensorzip.pipeline.cluster import cluster_workers
+
+    return cluster_workers(scheduler, threads)
