@@ -1,0 +1,176 @@
+import pickle
+import subprocess
+import sys
+
+import numcodecs
+import numpy as np
+import pytest
+import zarr
+
+from tensorzip import ArgumentError, DamagedError
+
+both_versions = pytest.mark.parametrize("version", [2, 3])
+
+XARRAY_SCRIPT = """
+import sys, numpy as np, xarray as xr
+t, y, x = np.ogrid[:20, :50, :70]
+wind = (10 * np.sin(t / 5 + y / 9) * np.cos(x / 11)).astype("f4")
+wind[:, 5:9, 30:] = np.nan
+data = xr.Dataset({"wind": (("t", "y", "x"), wind)}, {"x": np.linspace(0, 1, 70)})
+codecs = {
+    3: {"serializer": {"name": "tensorzip", "configuration": {"max_error": 0.01}}},
+    2: {"compressors": [{"id": "tensorzip", "max_error": 0.01}]},
+}
+for version, codec in codecs.items():
+    if sys.argv[1] == "write":
+        encoding = {"wind": {"chunks": (16, 32, 32), **codec}}
+        data.to_zarr(f"{version}.zarr", zarr_format=version, encoding=encoding, consolidated=False)
+    else:
+        back = xr.open_zarr(f"{version}.zarr", consolidated=False)
+        assert np.array_equal(np.isnan(back.wind), np.isnan(wind))
+        assert 0 < np.nanmax(abs(back.wind.values - wind)) <= 0.01
+        assert back.x.equals(data.x)
+"""
+
+
+def field(shape, dtype="f4", seed=0):
+    waves = sum(np.sin(index / (3 + n)) for n, index in enumerate(np.indices(shape, sparse=True)))
+    return np.asarray(100 + 20 * waves + np.random.default_rng(seed).normal(0, 2, shape), dtype)
+
+
+def create(version, like, chunks, options, store=None, **more):
+    if version == 3:
+        more["serializer"] = {"name": "tensorzip", "configuration": options}
+    else:
+        more["compressors"] = {"id": "tensorzip", **options}
+    store = {} if store is None else store
+    return zarr.create_array(
+        store, shape=like.shape, dtype=like.dtype, chunks=chunks, zarr_format=version, **more
+    )
+
+
+def errors(stored, data):
+    return np.abs(np.asarray(stored[...], float) - data)
+
+
+def rmse(stored, data):
+    return np.sqrt(np.nanmean(errors(stored, data) ** 2))
+
+
+def test_xarray_finds_both_codecs_without_an_import(tmp_path):
+    for step in ("write", "read"):
+        subprocess.run([sys.executable, "-c", XARRAY_SCRIPT, step], cwd=tmp_path, check=True)
+    for version in (2, 3):
+        files = [path for path in (tmp_path / f"{version}.zarr/wind").rglob("*") if path.is_file()]
+        assert sum(path.stat().st_size for path in files) < 20 * 50 * 70 * 4 / 5
+
+
+@both_versions
+@pytest.mark.parametrize("fill", [0, np.nan, -9999])
+def test_padding_does_not_flatter_the_rmse(version, fill):
+    data = field((12, 20, 24))
+    stored = create(version, data, (32, 32, 32), {"rmse": 1.0}, fill_value=fill)
+    stored[...] = data
+    assert 0.95 < rmse(stored, data) <= 1
+    stored.resize((14, 20, 24))
+    np.testing.assert_array_equal(stored[12:], np.full((2, 20, 24), fill, "f4"))
+
+
+@both_versions
+def test_missing_samples_stay_missing(version):
+    data = field((10, 30, 30))
+    data[2, 3:9], data[4, 4, 4], data[5, ::3] = np.nan, np.inf, 101
+    options = {"max_error": 2, **({"fill_value": 101} if version == 2 else {})}
+    stored = create(version, data, (8, 16, 16), options, fill_value=101)
+    stored[...] = data
+    np.testing.assert_array_equal(stored[...] == 101, data == 101)
+    np.testing.assert_allclose(stored[...], data, rtol=0, atol=2)
+
+
+@both_versions
+@pytest.mark.parametrize(
+    ("shape", "chunks"),
+    [((), ()), ((500,), (300,)), ((3, 40, 1), (1, 32, 1)), ((3, 2, 3, 2, 4, 5, 6),) * 2],
+)
+def test_any_number_of_axes(version, shape, chunks):
+    data = field(shape)
+    stored = create(version, data, chunks, {"max_error": 0.5})
+    for values in (data, data + 7):
+        stored[...] = values
+        assert errors(stored, values).max() <= 0.5
+
+
+@both_versions
+@pytest.mark.parametrize("dtype", [">f4", ">i2", "<f8", "u1"])
+def test_fortran_order_and_byte_order(version, dtype):
+    data, store = field((9, 20, 31), dtype), {}
+    order = {"order": "F"} if version == 2 else {"config": {"order": "F"}}
+    stored = create(version, data, (9, 16, 31), {"max_error": 2}, store, **order)
+    stored[:4], stored[4:] = np.asfortranarray(data[:4]), data[4:]
+    assert 0 < errors(zarr.open_array(store), data).max() <= 2
+
+
+@both_versions
+@pytest.mark.parametrize("options", [{"max_error": 1.5}, {"rmse": 1.5}])
+def test_partial_writes_leave_other_samples_alone(version, options):
+    data = field((12, 24, 24))
+    stored = create(version, data, (16, 32, 32), options)
+    for frame in range(12):
+        before = stored[:frame]
+        stored[frame] = data[frame]
+        np.testing.assert_array_equal(stored[:frame], before)
+    assert rmse(stored, data) <= 1.5
+    before, data[::2, ::3] = stored[1::2], field((6, 8, 24), seed=1)
+    stored[::2, ::3] = data[::2, ::3]
+    np.testing.assert_array_equal(stored[1::2], before)
+    assert errors(stored, data).max() <= options.get("max_error", np.inf)
+
+
+def test_partial_writes_inside_a_shard_and_behind_a_transpose():
+    data, transpose = field((8, 24, 20)), zarr.codecs.TransposeCodec(order=(2, 0, 1))
+    for layout in ({"shards": (8, 32, 32)}, {"filters": [transpose]}):
+        stored = create(3, data, (8, 16, 16), {"max_error": 1.5}, **layout)
+        for frame in range(8):
+            stored[frame] = data[frame]
+        assert errors(stored, data).max() <= 1.5
+
+
+def test_rewrites_do_not_grow_a_chunk_without_end():
+    data, store, random = field((16, 16)), {}, np.random.default_rng(0)
+    stored = create(2, data, data.shape, {"max_error": 0.5}, store)
+    stored[...] = data
+    for row, column in random.integers(16, size=(40, 2)):
+        stored[row, column] = data[row, column] = random.normal(100, 20)
+        assert len(store["0.0"]) < 1.3 * data.nbytes
+    assert errors(stored, data).max() <= 0.5
+
+
+def test_numcodecs_alone():
+    codec, data = numcodecs.get_codec({"id": "tensorzip", "rmse": 1}), field((20, 30))
+    assert pickle.loads(pickle.dumps(codec)) == numcodecs.get_codec(codec.get_config())
+    chunk, out = codec.encode(data), np.empty_like(data)
+    codec.decode(chunk, out)
+    assert 0.9 < rmse(out, data) <= 1
+    assert codec.encode(codec.decode(chunk)) == chunk
+    assert type(codec.decode(chunk) * 2) is np.ndarray
+    for damaged in (chunk[:-1], b"", chunk[:9] + b"\xff" + chunk[10:]):
+        with pytest.raises(DamagedError):
+            codec.decode(damaged)
+    with pytest.raises(ArgumentError, match="not bytes"):
+        codec.encode(data.tobytes())
+
+
+@both_versions
+@pytest.mark.parametrize(
+    ("options", "dtype", "message"),
+    [
+        ({"psnr": 40}, "f4", "absolute"),
+        ({}, "f4", "needs max_error or rmse"),
+        ({"rmse": -1}, "f4", "0 or more"),
+        ({"rmse": 1}, "c8", "real numbers"),
+    ],
+)
+def test_refusals(version, options, dtype, message):
+    data = field((4, 4), dtype)
+    with pytest.raises(ArgumentError, match=message):
+        create(version, data, (4, 4), options)[...] = data
