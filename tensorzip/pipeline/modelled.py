@@ -167,17 +167,22 @@ class ModelEncoder:
             budget = min(packed.moved, budget) * max(0.9 * room / loss, 0.05)
         return packed, error
 
-    def _fit(self, tile: Box) -> tensor.Model:
-        settings, variable = self._settings, self._part.variable
+    def operand(self, tile: Box) -> tensor.Operand:
+        """The tensor that a tile's model is fitted to."""
+        variable, on_device = self._part.variable, self._settings.device == "cuda"
         shape = tensor_shape(variable, box_shape(tile))
-        ranks = usable_ranks(variable, box_shape(tile), settings)[1]
         steps = variable.plane_steps if variable.colour else ()
-        on_device = settings.device == "cuda"
         slabs, count = self._slabs(tile, DEVICE_SLAB_SAMPLES if on_device else SLAB_SAMPLES)
         operand = tensor.Operand(shape, slabs, steps, progress=self._progress, one_slab=count == 1)
-        if on_device:
-            return _fit_on_gpu(operand, ranks, settings, math.prod(shape) * variable.dtype.itemsize)
-        return _fit(replace(operand, map=Workers(self._workers.threads).map), ranks, settings)
+        return operand if on_device else replace(operand, map=Workers(self._workers.threads).map)
+
+    def _fit(self, tile: Box) -> tensor.Model:
+        settings, variable, operand = self._settings, self._part.variable, self.operand(tile)
+        ranks = usable_ranks(variable, box_shape(tile), settings)[1]
+        if settings.device == "cuda":
+            size = math.prod(operand.shape) * variable.dtype.itemsize
+            return _fit_on_gpu(operand, ranks, settings, size)
+        return _fit(operand, ranks, settings)
 
     def _slabs(self, tile: Box, samples: int) -> tuple[Callable[[], Iterator[Planes]], int]:
         """What starts a pass over the tile, without holes, and how many slabs a pass has."""
