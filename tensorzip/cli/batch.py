@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tensorzip.cli import terminal
+from tensorzip.dataset import Description
 from tensorzip.errors import ArgumentError
 from tensorzip.pipeline.workers import Workers
 
@@ -40,6 +41,15 @@ class Job:
 
 def failure(error: Exception) -> Outcome:
     return Outcome(problems=[terminal.explain(error)], wrong_usage=isinstance(error, ArgumentError))
+
+
+def failed_job(name: str, error: Exception) -> Job:
+    """For an error in planning, which is reported in its turn."""
+    return Job(name, lambda workers: failure(error), small=True)
+
+
+def is_small(description: Description) -> bool:
+    return sum(variable.nbytes for variable in description.variables) <= SMALL_BYTES
 
 
 def run_jobs(

@@ -10,6 +10,7 @@ from typing import BinaryIO
 
 from tensorzip import formats
 from tensorzip.cli import terminal
+from tensorzip.cli.batch import SMALL_BYTES, is_small
 from tensorzip.container.reader import Container
 from tensorzip.dataset import Source
 from tensorzip.errors import ArgumentError, InputError, TensorzipError
@@ -19,6 +20,7 @@ from tensorzip.formats.options import ReadOptions
 PIPE = "-"
 SUFFIX = ".tzp"
 _LISTED = 5
+_VIDEO_RATIO = 50
 
 
 @dataclass(frozen=True)
@@ -46,15 +48,28 @@ class Input:
         path = self.path
         while names.is_glob(path):
             path = path.parent
-        if path != self.path and formats.stem(self.argument) != names.folder_name(path):
-            return path
         return path.parent if path.name not in ("", "..") else path / ".."
+
+    @property
+    def stem(self) -> str:
+        """Of a .tzp."""
+        return self.path.stem if is_tzp(self.path) else self.path.name
 
     def files(self, options: ReadOptions) -> list[Path]:
         """Those of a source. One that cannot be read is reported when it is opened."""
         with suppress(TensorzipError, OSError):
             return [] if self.is_pipe else formats.source_paths(self.path, options)
         return []
+
+    def is_small(self, files: Sequence[Path]) -> bool:
+        """Whether a source of these `files` holds few samples, judged without opening it."""
+        swelling = _VIDEO_RATIO if names.kind_by_name(self.argument) == "video" else 1
+        return sum(os.path.getsize(f) for f in files if f.exists()) * swelling <= SMALL_BYTES
+
+    def is_small_archive(self) -> bool:
+        with suppress(TensorzipError, OSError):
+            return not self.is_pipe and is_small(Container(self.path).description)
+        return True
 
     def open_source(self, options: ReadOptions) -> Source:
         if self.is_pipe:

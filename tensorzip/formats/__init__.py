@@ -25,17 +25,22 @@ def open_source(path: str | Path, options: ReadOptions = _READ_DEFAULTS) -> Sour
     path = Path(path)
     kind = _input_kind(path, options)
     source = names.module(kind).read(path, options) if kind else _read_unknown(path, options)
-    source.description = dataclasses.replace(
-        source.description,
-        name=path.name if path.is_file() else names.folder_name(path),
-        size=sum(part.stat().st_size for part in _paths(path, kind)),
-    )
+    name, size = name_and_size(path, options)
+    source.description = dataclasses.replace(source.description, name=name, size=size)
     return source
+
+
+def name_and_size(path: Path, options: ReadOptions = _READ_DEFAULTS) -> tuple[str, int]:
+    """What a .tzp keeps to tell its source by."""
+    name = path.name if path.is_file() else names.folder_name(path)
+    return name, sum(part.stat().st_size for part in source_paths(path, options))
 
 
 def source_paths(path: str | Path, options: ReadOptions = _READ_DEFAULTS) -> list[Path]:
     """Every file that an input consists of."""
-    return _paths(Path(path), _input_kind(Path(path), options))
+    path = Path(path)
+    kind = _input_kind(path, options)
+    return names.module(kind).paths(path) if kind in ("images", "zarr", "nrrd") else [path]
 
 
 def is_input(path: Path) -> bool:
@@ -87,13 +92,16 @@ def write_source(source: Source, path: Path, options: WriteOptions = _WRITE_DEFA
         return notes + names.module(kind).write(fitted, path)
 
 
-def write_stream(source: Source, stream: BinaryIO) -> None:
-    """Write video as Y4M, raw as raw and any other single array as .npy, without seeking."""
+def write_stream(source: Source, stream: BinaryIO) -> list[str]:
+    """Write video as Y4M, raw as raw and any other single array as .npy, and return notes."""
     from tensorzip.formats.convert import converted
 
     kind = source.description.format if source.description.format in ("video", "raw") else "npy"
-    with converted(source, kind, None) as (fitted, _):
+    with converted(source, kind, None) as (fitted, notes):
         names.module(kind).write_stream(fitted, stream)
+    if kind == "video" and (lost := source.attachments()):
+        notes.append(f"Y4M has no place for this video's {' and '.join(lost)}: a .mp4 file has")
+    return notes
 
 
 def read_stream(stream: BinaryIO, options: ReadOptions = _READ_DEFAULTS) -> Source:
@@ -120,10 +128,6 @@ def _input_kind(path: Path, options: ReadOptions) -> str | None:
     if kind == "dicom" or path.suffix.lower() in (".dcm", ".ima"):
         raise InputError(DICOM_HINT)
     return kind
-
-
-def _paths(path: Path, kind: str | None) -> list[Path]:
-    return names.module(kind).paths(path) if kind in ("images", "zarr", "nrrd") else [path]
 
 
 def _read_unknown(path: Path, options: ReadOptions) -> Source:

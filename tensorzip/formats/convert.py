@@ -124,7 +124,8 @@ def _choose(variables: Sequence[Variable], kind: str, notes: list[str]) -> list[
     if len(data) != 1:
         raise OutputError(
             f"this output holds one array and there are several "
-            f"({listing(v.name for v in variables)}); write a .npz, .h5 or .nc file"
+            f"({listing(v.name for v in variables)}); pick one with --variable, "
+            "or write a .npz, .h5 or .nc file"
         )
     notes.append(f"only {variables[data[0]].name} is written; .npz, .h5 and .nc hold several")
     return data

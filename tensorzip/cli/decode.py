@@ -1,0 +1,182 @@
+"""tensorzip decode"""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import click
+
+from tensorzip import formats
+from tensorzip.cli import options, terminal
+from tensorzip.cli.batch import Job, Outcome, failed_job, is_small, run_jobs
+from tensorzip.cli.inputs import Input, find_archives, stdin
+from tensorzip.cli.outputs import Target, plan_targets
+from tensorzip.cli.staging import Stager
+from tensorzip.container.reader import Container
+from tensorzip.dataset import Source
+from tensorzip.errors import ArgumentError
+from tensorzip.formats.options import WriteOptions
+from tensorzip.pipeline.selection import Selection
+from tensorzip.pipeline.workers import Workers
+from tensorzip.settings import whole_numbers
+
+
+def _span(text: str) -> slice | int:
+    try:
+        if ":" not in text:
+            return int(text)
+        start, stop = (int(end) if end.strip() else None for end in text.split(":"))
+    except ValueError:
+        raise click.BadParameter(f"a range is like 100:164, 100:, : or 40, not {text!r}") from None
+    return slice(start, stop)
+
+
+def _region(text: str) -> tuple[slice | int, ...]:
+    return tuple(map(_span, text.split(",")))
+
+
+@click.command(short_help="Restore .tzp files, or parts or previews of them.")
+@options.inputs
+@options.outputs
+@click.option("--region", type=_region, metavar="A:B,:,C", help="A part; axes as for --ranks.")
+@click.option("--frames", type=_span, metavar="A:B", help="A part of the slowest axis, from 0.")
+@click.option(
+    "--downsample",
+    type=options.NUMBERS,
+    metavar="N",
+    help="Average N samples along each axis (video: not time); or a factor for each.",
+)
+@click.option("--ranks", type=options.NUMBERS, help="Preview a --ranks file at lower ranks.")
+@click.option("--blocks", type=click.IntRange(min=1), metavar="K", help="Use the first K blocks.")
+@click.option("--variable", metavar="NAME", help="One array of a file that holds several.")
+@click.option(
+    "--crf",
+    type=click.IntRange(0, 51),
+    metavar="N",
+    help="Write a small, inexact video for ordinary players; 20 suits most.",
+)
+@click.option("--salvage", is_flag=True, help="Recover what is left of a damaged file.")
+@options.batch
+@options.scheduler
+def decode(
+    inputs: tuple[str, ...],
+    output: str | None,
+    output_dir: str | None,
+    force: bool,
+    region: tuple[slice | int, ...] | None,
+    frames: slice | int | None,
+    downsample: tuple[int, ...] | None,
+    ranks: tuple[int, ...] | None,
+    blocks: int | None,
+    variable: str | None,
+    crf: int | None,
+    salvage: bool,
+    recursive: bool,
+    threads: int | None,
+    quiet: bool,
+    scheduler: str | None,
+) -> None:
+    """Decode each of INPUTS into NAME.decoded, as the kind of file that it came from.
+
+    The suffix of -o picks another kind, and no suffix means a folder of slices. Standard output
+    gets Y4M for a video, bare samples for a raw file, and .npy otherwise.
+
+    \b
+    Examples:
+      tensorzip decode scan.tzp
+      tensorzip decode scan.tzp --region 100:164,:,40 -o part.nii.gz
+      tensorzip decode clip.tzp --frames 100:200 --crf 20 -o preview.mp4
+      tensorzip decode packed/ --recursive --output-dir restored/
+      tensorzip decode clip.tzp -o - | ffplay -
+    """
+    selection = Selection(
+        region or (),
+        frames,
+        whole_numbers("downsample", downsample, 1) if downsample else (),
+        ranks and whole_numbers("ranks", ranks, 1),
+        blocks,
+    )
+    archives, write = find_archives(inputs, recursive), WriteOptions(crf)
+    plans = [_plan(each, salvage, write, named=output is not None) for each in archives]
+    targets = plan_targets(archives, [plan.name for plan in plans], output, output_dir)
+    if crf is not None and targets[0].is_stream:
+        raise ArgumentError("--crf needs a file to write; use -o NAME.mp4")
+    stager = Stager((each.path for each in archives), force, output_dir is not None)
+    decoder = _Decoder(selection, variable, write, salvage, stager, quiet)
+    jobs = [
+        failed_job(each.name, plan.error)
+        if plan.error
+        else Job(each.name, partial(decoder.run, each, target), plan.small)
+        for each, target, plan in zip(archives, targets, plans, strict=True)
+    ]
+    run_jobs(jobs, threads, quiet, scheduler)
+
+
+class _Plan(NamedTuple):
+    name: str | None = None
+    """Of the default output. It comes from the .tzp's own name, as a stored one may be hostile."""
+    small: bool = False
+    error: Exception | None = None
+
+
+def _plan(given: Input, salvage: bool, write: WriteOptions, named: bool) -> _Plan:
+    if named or given.is_pipe:
+        return _Plan()
+    try:
+        with given.open_container(salvage) as container:
+            suffix = formats.default_suffix(container.description, write)
+    except Exception as error:
+        return _Plan(error=error)
+    return _Plan(f"{given.stem}.decoded{suffix}", is_small(container.description))
+
+
+@dataclass(frozen=True)
+class _Decoder:
+    selection: Selection
+    variable: str | None
+    write: WriteOptions
+    salvage: bool
+    stager: Stager
+    quiet: bool
+
+    def run(self, given: Input, target: Target, workers: Workers) -> Outcome:
+        from tensorzip.pipeline.piped import open_piped
+
+        taken = b""
+        is_plain = self.selection == Selection() and not (self.salvage or self.variable)
+        # Only Y4M can be written before the tracks and timestamps, which come last, are known.
+        if given.is_pipe and target.is_stream and is_plain:
+            opened = open_piped(stdin(), workers)
+            if isinstance(opened, Source):
+                return Outcome(notes=self._write(opened, target))
+            taken = opened
+        with given.open_container(self.salvage, taken) as container:
+            return self._decode(container, given.name, target, workers)
+
+    def _decode(self, container: Container, name: str, target: Target, workers: Workers) -> Outcome:
+        from tensorzip.pipeline.decode import Archive
+        from tensorzip.pipeline.picked import Picked
+
+        stored = container.description
+        shaped = map(Selection.shaped, stored.variables, self.selection.windows(stored))
+        total = sum(variable.samples for variable in shaped)
+        with (
+            terminal.progress_bar(name, total, self.quiet) as progress,
+            Archive(container, workers, self.selection, self.salvage, progress) as archive,
+        ):
+            if not any(variable.window for variable in archive.description.variables):
+                archive.check_other_records()
+            source = archive if self.variable is None else Picked(archive, self.variable)
+            notes = self._write(source, target)
+        problems = [*container.problems, *dict.fromkeys(map(str, archive.losses))]
+        if problems:
+            problems.append(f"what is left is in {target.name}")
+        summary = "" if problems or target.is_stream else f"{name}: wrote {target.name}"
+        return Outcome(notes=notes, summary=summary, problems=problems)
+
+    def _write(self, source: Source, target: Target) -> list[str]:
+        if target.path is None or target.is_stream:
+            with target.open(self.stager) as stream:
+                return formats.write_stream(source, stream)
+        with self.stager.staged(target.path) as path:
+            return formats.write_source(source, path, self.write)

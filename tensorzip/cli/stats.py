@@ -1,0 +1,152 @@
+"""tensorzip stats"""
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import click
+
+from tensorzip.cli import options, stored, summaries, terminal
+from tensorzip.cli.batch import Job, Outcome, run_jobs
+from tensorzip.cli.inputs import PIPE, Input, find_archives, is_tzp
+from tensorzip.cli.outputs import refuse_collisions
+from tensorzip.cli.staging import Stager
+from tensorzip.container.reader import Container
+from tensorzip.container.records import MAGIC
+from tensorzip.dataset import Source
+from tensorzip.errors import ArgumentError, InputError
+from tensorzip.formats.options import ReadOptions
+from tensorzip.pipeline.workers import Workers
+from tensorzip.report import Report
+
+
+@click.command(short_help="Report the size and the error of .tzp files.")
+@options.inputs
+@click.option("--original", type=options.PATH, help="Measure afresh against this source.")
+@options.as_json
+@click.option("--csv", "as_csv", is_flag=True, help="Print a header and one row a file.")
+@click.option("--plot", type=options.PATH, help="Draw the errors, as in report.png.")
+@click.option("--output-dir", type=options.PATH, metavar="FOLDER", help="Put the plots here.")
+@options.force
+@options.reading
+@options.batch
+def stats(
+    inputs: tuple[str, ...],
+    original: str | None,
+    as_json: bool,
+    as_csv: bool,
+    plot: str | None,
+    output_dir: str | None,
+    force: bool,
+    read: ReadOptions,
+    recursive: bool,
+    threads: int | None,
+    quiet: bool,
+) -> None:
+    """Report the shape, ranks, size, ratio and error of each of INPUTS.
+
+    The errors are those that the encoder measured. Given the original, with --original or as a
+    second argument that is not a .tzp, they are measured afresh.
+
+    \b
+    Examples:
+      tensorzip stats clip.tzp
+      tensorzip stats clip.tzp clip.mp4 --plot report.png
+      tensorzip stats packed/ --recursive --csv > sizes.csv
+    """
+    if original is None and len(inputs) == 2 and _is_original(inputs[1], recursive):
+        original, inputs = inputs[-1], inputs[:-1]
+    if as_json and as_csv:
+        raise ArgumentError("--json and --csv are two forms of output; give only one")
+    if plot is not None and (original is None or PIPE in (plot, original)):
+        raise ArgumentError("--plot needs the original as a file, and a file name to write")
+    if output_dir is not None and plot is None:
+        raise ArgumentError("--output-dir is where plots go, so it needs --plot")
+    archives = find_archives(inputs, recursive)
+    if original == PIPE and (len(archives) > 1 or archives[0].is_pipe):
+        raise ArgumentError("standard input can be read only once")
+    source = None if original is None else Input(original)
+    kept = [each.path for each in archives] + ([source.path, *source.files(read)] if source else [])
+    reporter = _Reporter(source, read, Stager(kept, force, output_dir is not None), as_json)
+    jobs = [
+        Job(each.name, partial(reporter.run, each, path), bool(source) and each.is_small_archive())
+        for each, path in zip(archives, _plot_paths(archives, plot, output_dir), strict=True)
+    ]
+
+    def conclude(outcomes: list[Outcome]) -> None:
+        files = [outcome.value for outcome in outcomes if outcome.value]
+        if as_csv:
+            terminal.show(*summaries.csv_lines(files))
+        elif files and not as_json:
+            terminal.show(*summaries.overview(files) if len(jobs) > 1 else summaries.page(files[0]))
+
+    run_jobs(jobs, threads, quiet, conclude=conclude)
+
+
+def _is_original(argument: str, recursive: bool) -> bool:
+    if is_tzp(Path(argument)) or (recursive and os.path.isdir(argument)):
+        return False
+    if os.path.isfile(argument):
+        with suppress(OSError), open(argument, "rb") as file:
+            return file.read(len(MAGIC)) != MAGIC
+    return True
+
+
+def _plot_paths(
+    archives: Sequence[Input], plot: str | None, folder: str | None
+) -> Sequence[Path | None]:
+    """With several files, each plot's name starts with its file's."""
+    if plot is None:
+        return [None] * len(archives)
+    path = Path(folder or "", plot)
+    if len(archives) == 1:
+        return [path]
+    paths = [
+        path.parent / (each.branch if folder else "") / f"{each.stem}.{path.name}"
+        for each in archives
+    ]
+    refuse_collisions(list(zip(archives, paths, strict=True)))
+    return paths
+
+
+@dataclass(frozen=True)
+class _Reporter:
+    original: Input | None
+    read: ReadOptions
+    stager: Stager
+    as_json: bool
+
+    def run(self, given: Input, plot: Path | None, workers: Workers) -> Outcome:
+        with given.open_container() as container:
+            if plot:
+                self.stager.check(plot)
+            report = self._report(container, workers)
+            remark = self._plot(container, plot, workers) if plot else ""
+        values = {"file": given.name, **report.as_dict(), "measured": bool(self.original)}
+        lines = [summaries.json_line(values)] if self.as_json else []
+        return Outcome(lines, summary=remark, value=values)
+
+    def _report(self, container: Container, workers: Workers) -> Report:
+        if self.original is None:
+            stored.check_checksums(container)
+            return Report.of(container)
+        from tensorzip.pipeline.compare import compare
+
+        with self._open_original(container) as original:
+            return compare(container, original, workers)
+
+    def _plot(self, container: Container, path: Path, workers: Workers) -> str:
+        from tensorzip.plots import plot_report
+
+        with self._open_original(container) as original, self.stager.staged(path) as staged:
+            return f"{path}: {plot_report(container, original, staged, workers)}"
+
+    def _open_original(self, container: Container) -> Source:
+        assert self.original is not None
+        try:
+            return self.original.open_source(stored.options_for_original(container, self.read))
+        except InputError as error:
+            raise InputError(f"the original {self.original.name}: {error}") from error

@@ -1,0 +1,52 @@
+"""What a .tzp says about itself without being decoded: how it was made, and whether it is whole."""
+
+from dataclasses import replace
+
+from tensorzip.container.reader import Container
+from tensorzip.errors import DamagedError
+from tensorzip.formats.options import ReadOptions
+from tensorzip.settings import Settings
+
+_VARIABLE = "--variable"
+
+
+def label_of(settings: Settings, read: ReadOptions) -> str:
+    """The flags that decide an encode's bytes. A variable's name may be any text, so it is last."""
+    values = {
+        "--dims": read.dims and ",".join(map(str, read.dims)),
+        "--shape": read.shape and ",".join(map(str, read.shape)),
+        "--dtype": read.dtype,
+        "--endian": read.endian != ReadOptions.endian and read.endian,
+        "--offset": read.offset,
+        _VARIABLE: read.variable,
+    }
+    flags = [f"{flag} {value}" for flag, value in values.items() if value]
+    return " ".join(filter(None, [str(settings), "" if read.audio else "--no-audio", *flags]))
+
+
+def options_for_original(container: Container, given: ReadOptions) -> ReadOptions:
+    """Read the original as the encoder did, wherever the user does not say otherwise."""
+    description = container.description
+    variable = given.variable or container.header.settings.partition(f"{_VARIABLE} ")[2]
+    options = replace(given, variable=variable or None, audio=False)
+    if description.format != "raw" or given.dims or given.shape or not description.variables:
+        return options
+    stored = description.variables[0]
+    return replace(
+        options,
+        dims=stored.shape[::-1] if stored.fastest_first else None,
+        shape=None if stored.fastest_first else stored.shape,
+        dtype=given.dtype or stored.dtype.name,
+        endian="big" if description.metadata.get("big_endian") else given.endian,
+        offset=given.offset or max(0, description.size - stored.nbytes),
+    )
+
+
+def check_checksums(container: Container) -> None:
+    try:
+        for key in container.keys():  # noqa: SIM118  It is no mapping.
+            container.read(key)
+    except DamagedError as error:
+        raise DamagedError(
+            f"it is damaged ({error}); tensorzip verify says what is lost"
+        ) from error
