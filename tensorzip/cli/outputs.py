@@ -76,13 +76,34 @@ def plan_targets(
         (each.folder if folder is None else folder / each.branch) / (name or "")
         for each, name in zip(inputs, defaults, strict=True)
     ]
-    refuse_collisions(
+    _refuse_collisions(
         [(each, path) for each, path, name in zip(inputs, paths, defaults, strict=True) if name]
     )
     return list(map(Target, paths))
 
 
-def refuse_collisions(plan: Sequence[tuple[Input, Path]]) -> None:
+def plot_paths(
+    inputs: Sequence[Input], stems: Sequence[str], plot: str | None, folder: str | None
+) -> Sequence[Path | None]:
+    """With several inputs, each plot's name starts with its input's stem."""
+    if plot is None:
+        if folder is not None:
+            raise ArgumentError("--output-dir is where plots go, so it needs --plot")
+        return [None] * len(inputs)
+    if plot in (PIPE, ""):
+        raise ArgumentError("--plot takes a file name, such as report.png")
+    path = Path(folder or "", plot)
+    if len(inputs) == 1:
+        return [path]
+    paths = [
+        path.parent / (each.branch if folder else "") / f"{stem}.{path.name}"
+        for each, stem in zip(inputs, stems, strict=True)
+    ]
+    _refuse_collisions(list(zip(inputs, paths, strict=True)))
+    return paths
+
+
+def _refuse_collisions(plan: Sequence[tuple[Input, Path]]) -> None:
     writers: dict[str, Input] = {}
     for each, path in plan:
         beside = [path.with_suffix(".raw")] if path.suffix == ".nhdr" else []

@@ -1,7 +1,6 @@
 """tensorzip stats"""
 
 import os
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -12,7 +11,7 @@ import click
 from tensorzip.cli import options, stored, summaries, terminal
 from tensorzip.cli.batch import Job, Outcome, run_jobs
 from tensorzip.cli.inputs import PIPE, Input, find_archives, is_tzp
-from tensorzip.cli.outputs import refuse_collisions
+from tensorzip.cli.outputs import plot_paths
 from tensorzip.cli.staging import Stager
 from tensorzip.container.reader import Container
 from tensorzip.container.records import MAGIC
@@ -61,19 +60,18 @@ def stats(
         original, inputs = inputs[-1], inputs[:-1]
     if as_json and as_csv:
         raise ArgumentError("--json and --csv are two forms of output; give only one")
-    if plot is not None and (original is None or PIPE in (plot, original)):
-        raise ArgumentError("--plot needs the original as a file, and a file name to write")
-    if output_dir is not None and plot is None:
-        raise ArgumentError("--output-dir is where plots go, so it needs --plot")
+    if plot is not None and original in (None, PIPE):
+        raise ArgumentError("--plot needs the original as a file; give it with --original")
     archives = find_archives(inputs, recursive)
     if original == PIPE and (len(archives) > 1 or archives[0].is_pipe):
         raise ArgumentError("standard input can be read only once")
+    plots = plot_paths(archives, [each.stem for each in archives], plot, output_dir)
     source = None if original is None else Input(original)
     kept = [each.path for each in archives] + ([source.path, *source.files(read)] if source else [])
     reporter = _Reporter(source, read, Stager(kept, force, output_dir is not None), as_json)
     jobs = [
         Job(each.name, partial(reporter.run, each, path), bool(source) and each.is_small_archive())
-        for each, path in zip(archives, _plot_paths(archives, plot, output_dir), strict=True)
+        for each, path in zip(archives, plots, strict=True)
     ]
 
     def conclude(outcomes: list[Outcome]) -> None:
@@ -93,23 +91,6 @@ def _is_original(argument: str, recursive: bool) -> bool:
         with suppress(OSError), open(argument, "rb") as file:
             return file.read(len(MAGIC)) != MAGIC
     return True
-
-
-def _plot_paths(
-    archives: Sequence[Input], plot: str | None, folder: str | None
-) -> Sequence[Path | None]:
-    """With several files, each plot's name starts with its file's."""
-    if plot is None:
-        return [None] * len(archives)
-    path = Path(folder or "", plot)
-    if len(archives) == 1:
-        return [path]
-    paths = [
-        path.parent / (each.branch if folder else "") / f"{each.stem}.{path.name}"
-        for each in archives
-    ]
-    refuse_collisions(list(zip(archives, paths, strict=True)))
-    return paths
 
 
 @dataclass(frozen=True)

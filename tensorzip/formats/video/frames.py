@@ -13,10 +13,16 @@ from tensorzip.errors import InputError
 from tensorzip.formats.video.pixels import Layout
 
 CUT_SHORT = "the video is cut short: fetch or export it again"
+PIPED_FRAMES = 16
+"""The most in a slab from a pipe, which may deliver small frames only as fast as they play."""
 
 
 def read_slabs(
-    stream: BinaryIO, layout: Layout, variable: Variable, next_frame: Callable[[], bool]
+    stream: BinaryIO,
+    layout: Layout,
+    variable: Variable,
+    next_frame: Callable[[], bool],
+    most: int = 0,
 ) -> Iterator[Slab]:
     """`next_frame` moves to the samples of the next frame, or tells that there is none."""
     shapes = dict(zip(layout.letters, (shape[1:] for shape in variable.plane_shapes), strict=True))
@@ -25,6 +31,7 @@ def read_slabs(
     else:
         parts = [shapes[letter] for letter in layout.order]
     capacity = max(1, SLAB_BYTES // (sum(int(np.prod(p)) for p in parts) * layout.dtype.itemsize))
+    capacity = min(capacity, most or capacity)
     start, count = 0, capacity
     while count == capacity:
         buffers = [np.empty((capacity, *part), layout.dtype) for part in parts]

@@ -56,7 +56,8 @@ class Y4mSource(Source):
             raise InputError("a pipe can be read only once: save the video to a file first")
         self._is_fresh = False
         variable, is_empty = self.description.variables[index], True
-        for slab in frames.read_slabs(self._stream, self._layout, variable, self._next_frame):
+        most = frames.PIPED_FRAMES if self._first_frame is None else 0
+        for slab in frames.read_slabs(self._stream, self._layout, variable, self._next_frame, most):
             is_empty = False
             yield slab
         if is_empty:
