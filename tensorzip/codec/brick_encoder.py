@@ -248,7 +248,7 @@ class Plan:
         ):
             return None
         leeway = np.stack([values, values])
-        for bounds, end, beyond in zip(leeway, ends, (-np.inf, np.inf), strict=True):
+        for bounds, end, beyond in zip(leeway, ends, (-1e30, 1e30), strict=True):
             np.copyto(
                 bounds, beyond, where=plane == end if holes is None else holes | (plane == end)
             )

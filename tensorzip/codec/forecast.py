@@ -21,13 +21,14 @@ _SIZES = np.exp2(np.minimum((np.arange(-_REACH, _REACH) + 0.66) / BINS_PER_OCTAV
 _BYTES = np.log2(1 + 4 * _SIZES**4 / (0.5 + _SIZES**2)) / 16
 
 
-def _error_table(knee: float, peak: float, floor: float) -> np.ndarray:
+def _error_table(dead_zone: float, loss: float, usual: float) -> np.ndarray:
     """A small coefficient is lost whole; a large one is off by the quantiser's usual error."""
-    lost = 1 / (1 + (np.minimum(_SIZES, 100) / knee) ** peak)
-    return lost * np.minimum(_SIZES, 100) ** 2 + (1 - lost) * floor
+    lost = np.clip(0.5 - BINS_PER_OCTAVE * np.log2(_SIZES / dead_zone), 0, 1)
+    return lost * loss * np.minimum(_SIZES, 1) ** 2 + (1 - lost) * usual
 
 
-_ERRORS = {True: _error_table(0.55, 6, 0.045), False: _error_table(0.56, 24, 0.069)}
+# Fitted to measured errors, with and without the trellis. They are off by 1 to 3%.
+_ERRORS = {True: _error_table(0.5262, 1.1681, 0.1064), False: _error_table(0.5255, 1.0207, 0.0683)}
 
 # The mean square of a Gaussian error once it is rounded to whole numbers.
 _VARIANCES = np.geomspace(1e-3, 0.5, 24)

@@ -2,12 +2,13 @@
 
 import math
 
+from tensorzip import limits
 from tensorzip.container.header import Cuts
 from tensorzip.dataset import Shape, Variable
 
-BRICK_SAMPLES = 1_200_000
-LEAST_TO_SHARE = 1 << 18
-"""From this many samples on there are at least two bricks, for two threads."""
+BRICK_SAMPLES = 1_300_000
+SMALL_BRICK_SAMPLES = 1 << 18
+"""Bricks shrink toward this until there are four: two threads' worth to try a step, two to fix it."""
 ALIGNMENT = 8
 """Cuts fall on multiples of this, so that chroma samples and preview cells stay whole."""
 LAYER_BYTES = 128 << 20
@@ -21,7 +22,7 @@ def is_video(variable: Variable) -> bool:
     return variable.bits > 0
 
 
-def choose_cuts(variable: Variable, tile: Shape = ()) -> Cuts:
+def choose_cuts(variable: Variable, tile: Shape = (), large: bool = False) -> Cuts:
     """For a variable of known length. `tile` is what one model covers, if there are models."""
     shape = tile or variable.shape
     frame_bytes = variable.nbytes // variable.shape[0]
@@ -31,7 +32,10 @@ def choose_cuts(variable: Variable, tile: Shape = ()) -> Cuts:
         depth = VIDEO_DEPTH if is_video(variable) else max(LAYER_BYTES // frame_bytes, LEAST_DEPTH)
     parts = [-(-shape[0] // (depth // ALIGNMENT * ALIGNMENT))] + [1] * (len(shape) - 1)
     total = math.prod(shape)
-    most = min(BRICK_SAMPLES, total - 1) if total >= LEAST_TO_SHARE else total
+    most = min(BRICK_SAMPLES, max(SMALL_BRICK_SAMPLES, total // 3))
+    if not tile and (large or len(shape) > 3):
+        # Each cut costs bits, the more so where many axes make the sides short.
+        most = min(limits.BRICK_SAMPLES, max(SMALL_BRICK_SAMPLES, total * 2 // 3))
     # A video keeps its depth: what stands still is coded once in each layer.
     free = range(is_video(variable) and not tile, len(shape))
     while math.prod(sides := list(map(_side, shape, parts))) > most:

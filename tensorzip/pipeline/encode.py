@@ -145,7 +145,7 @@ class _Job:
     def _cuts(self, index: int) -> Cuts:
         variable = self._variables[index]
         if not self._settings.ranks or index not in self._lossy:
-            return choose_cuts(variable)
+            return choose_cuts(variable, large=self._settings.effort == "max")
         from tensorzip.pipeline import modelled
 
         tile = modelled.tile_shape(variable, self._settings)

@@ -13,6 +13,7 @@ import numpy as np
 
 from tensorzip.codec.brick_encoder import Coded, Plan, Recipe, Samples, brick_forecast
 from tensorzip.codec.forecast import POSITIONS, Forecast
+from tensorzip.codec.rounding import Error
 from tensorzip.pipeline.survey import Finding, Part, Survey
 from tensorzip.pipeline.workers import Piece, Workers
 
@@ -20,6 +21,7 @@ WAVE_BYTES = 128 << 20
 WAVE_BRICKS = 16
 LATER_SLACK = 0.06
 """The share of what the later waves will add by which a wave may miss."""
+FORECAST_ERROR = 0.08
 REACH = 1.0
 """How far, in positions, some bricks may stray from the rest to make up a small miss."""
 ROUNDS = 12
@@ -96,21 +98,20 @@ class _Wave:
         self._curves = np.array([goal.curve(each) for each in workers.nearby(_forecast, plans)])
         self._all = list(range(len(plans)))
         self._costs = np.zeros(len(plans))
-        self.coded: list[Coded] = []
+        self.coded = [Coded(b"", Error())] * len(plans)
 
     @property
     def total(self) -> float:
         return math.fsum(self._costs)
 
     def settle(self, position: float, low: float, high: float) -> float:
-        """Code the bricks so that their total is in the window, and return their common step."""
+        """Code the bricks so that their total is in the window, and return their usual step."""
         aim, curve = (max(low, 0) + high) / 2, self._curves.sum(axis=0)
-        if (
-            abs(value_at(curve, position) - aim) > LATER_SLACK * aim + (high - aim) / 2
-            or low > 0.9 * high
-        ):
-            position = self._goal.solve(curve, aim)
-        chosen, common, search = self._all, position, _Search(self._goal)
+        # In a wide window, staying near the step of the other waves matters more than its middle.
+        leeway = max(high - aim - FORECAST_ERROR * aim, 0)
+        aim = min(max(value_at(curve, position), aim - leeway), aim + leeway)
+        chosen, position = self._begin(self._goal.solve(curve, aim), aim)
+        usual, search = position, _Search(self._goal)
         best: tuple[list[Coded], np.ndarray] | None = None
         for _ in range(ROUNDS):
             self._code(chosen, position)
@@ -118,24 +119,40 @@ class _Wave:
                 best = list(self.coded), self._costs.copy()
             exact = self._goal.is_size and not any(coded.error.largest for coded in self.coded)
             if self.total <= high and (self.total >= low or exact):
-                return common
-            if chosen is self._all and len(fewer := self._enough(position, self.total - aim)) < len(
-                chosen
-            ):
-                chosen, search = fewer, _Search(self._goal)
+                return usual
+            fewer = self._enough(chosen, position, self.total - aim)
+            if len(fewer) < len(chosen) and search.is_new:
+                chosen = fewer
             own = float(self._costs[chosen].sum())
-            following = search.next(
-                self._curves[chosen].sum(axis=0), position, own, own + aim - self.total
-            )
-            if abs(following - position) < 0.01:
+            curve = self._curves[chosen].sum(axis=0)
+            following = search.next(curve, position, own, own + aim - self.total)
+            if abs(following - usual) > 3 * REACH and chosen != self._all:
+                chosen, following, search = self._all, usual, _Search(self._goal)
+                search.is_new = False
+            elif abs(following - position) < 0.01:
                 break
             position = following
-            common = position if chosen is self._all else common
+            usual = position if chosen == self._all else usual
         if best:
             self.coded, self._costs = best
         else:
-            self._retreat(common, high)
-        return common
+            self._retreat(usual, high)
+        return usual
+
+    def _begin(self, position: float, aim: float) -> tuple[list[int], float]:
+        """Code half of the bricks to learn how far off the forecast is. Return what to code next."""
+        # By the parity of their bits, so that both halves are spread along every axis.
+        first = [index for index in self._all if index.bit_count() % 2 == 0]
+        rest = [index for index in self._all if index not in first]
+        if len(rest) < 2:
+            return self._all, position
+        self._code(first, position)
+        done, ahead = (self._curves[each].sum(axis=0) for each in (first, rest))
+        trust = self.total / value_at(done, position) if self.total else 1.0
+        following = self._goal.solve(ahead * trust, aim - self.total)
+        if abs(following - position) <= 1.5 * REACH:
+            return rest, following
+        return self._all, self._goal.solve((done + ahead) * trust, aim)
 
     def _retreat(self, position: float, high: float) -> None:
         """Toward exact bricks, or flat ones, which cost nothing."""
@@ -144,28 +161,23 @@ class _Wave:
             if self.total <= high:
                 return
 
-    def _enough(self, position: float, miss: float) -> list[int]:
+    def _enough(self, among: list[int], position: float, miss: float) -> list[int]:
         """The fewest bricks, in pairs, that can make up a miss without straying far."""
-        costs = self._costs
         slopes = [
             abs(value_at(curve, position + REACH) / value_at(curve, position) - 1)
-            for curve in self._curves
+            for curve in self._curves[among]
         ]
-        room = costs * np.minimum(slopes, 0.4)
+        room = self._costs[among] * np.minimum(slopes, 0.4)
         order = np.argsort(-room, kind="stable")
         count = int(np.searchsorted(np.cumsum(room[order]), abs(miss))) + 1
-        return sorted(order[: count + count % 2].tolist())
+        return sorted(among[index] for index in order[: count + count % 2])
 
     def _code(self, chosen: Sequence[int], position: float) -> None:
-        results = list(
-            self._workers.map(Plan.code, [self._plans[i] for i in chosen], repeat(position))
-        )
-        self.coded = self.coded or results
+        plans = [self._plans[index] for index in chosen]
+        results = self._workers.map(Plan.code, plans, repeat(position))
         for index, coded in zip(chosen, results, strict=True):
-            self.coded[index], self._costs[index] = (
-                coded,
-                self._goal.cost(self._numbers[index], coded),
-            )
+            self.coded[index] = coded
+            self._costs[index] = self._goal.cost(self._numbers[index], coded)
 
 
 class _Search:
@@ -175,6 +187,7 @@ class _Search:
         self._goal = goal
         self._last: tuple[float, float] | None = None
         self._finer, self._coarser = -math.inf, math.inf
+        self.is_new = True
 
     def next(self, curve: np.ndarray, position: float, cost: float, wanted: float) -> float:
         goal, last = self._goal, self._last
@@ -183,7 +196,7 @@ class _Search:
             self._finer = position
         else:
             self._coarser = position
-        self._last = position, cost
+        self._last, self.is_new = (position, cost), False
         guess = math.nan
         if last and min(cost, last[1], wanted) > 0 and cost != last[1]:
             guess = position + (position - last[0]) * math.log(wanted / cost) / math.log(

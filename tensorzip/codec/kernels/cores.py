@@ -26,7 +26,7 @@ WIDE_STEP = cython.declare(cython.const[cython.float], 1 << 26)
 def new_coding(
     scratch: Scratch, count: cython.Py_ssize_t, step: cython.double, passes: cython.int
 ) -> CoreCoding:
-    levels, trail = cast(p_int, scratch.take(count, 4)), cast(p_int, scratch.take(2 * count, 4))
+    levels, trail = cast(p_int, scratch.take(count, 4)), cast(p_int, scratch.take(2 * count + 8, 4))
     spare = cast(p_int, scratch.take(count + scan_ints(count), 4))
     return CoreCoding(step, passes, levels, spare, trail)
 

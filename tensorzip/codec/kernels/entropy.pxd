@@ -46,6 +46,7 @@ cdef class Writer:
 
 cdef struct Cursor:
     unsigned long long state
+    unsigned long long waiting
     unsigned char* words
     unsigned char* words_end
     unsigned char* raw
@@ -63,5 +64,5 @@ cdef class Reader:
     cdef int row(self, Row* row) noexcept nogil
 
 cdef void row_scales(Row* row, int length, int* tables) noexcept nogil
-cdef float level_bits(Table* table, int shift, int magnitude) noexcept nogil
+cdef int level_bits(Table* table, int shift, int magnitude) noexcept nogil
 cdef int after_zeros(int state, int count) noexcept nogil

@@ -93,9 +93,9 @@ def _symbol_of(value: uint) -> cython.int:
     return symbol
 
 
-def level_bits(table: pointer[Table], shift: cython.int, magnitude: cython.int) -> cython.float:
+def level_bits(table: pointer[Table], shift: cython.int, magnitude: cython.int) -> cython.int:
     symbol = _symbol_of(magnitude >> shift)
-    return table.bits[symbol] + cast(cython.int, _EXTRA[symbol] + (symbol == 0 and magnitude != 0))
+    return table.bits[symbol] + 256 * (_EXTRA[symbol] + ((symbol == 0) & (magnitude != 0)))
 
 
 @cython.cfunc
@@ -250,16 +250,21 @@ class Writer:
         out = np.empty(self.count + 1, "<u2")
         words: cython.ushort[::1] = out
         at: cython.Py_ssize_t = self.count + 1
+        # Two states take turns, so that one's division overlaps with the other's.
         state: ulonglong = 1 << 24
+        waiting: ulonglong = 1 << 24
         with cython.nogil:
             for i in range(self.count - 1, -1, -1):
+                state, waiting = waiting, state
                 start, frequency = self.symbols[i] >> 16, self.symbols[i] & 0xFFFF
                 full: cython.int = (state >> 25) >= frequency
                 words[at - 1] = state & 0xFFFF
                 at -= full
                 state >>= 16 * full
                 state += (state // frequency) * ((1 << PRECISION) - frequency) + start
-        head = varint(self.count + 1 - at) + cast(object, state).to_bytes(5, "little")
+        head = varint(self.count + 1 - at) + (cast(object, waiting) << 40 | state).to_bytes(
+            10, "little"
+        )
         return head + out[at:].tobytes() + self.raw[: (self.raw_bits + 7) >> 3]
 
 
@@ -300,7 +305,7 @@ def _get_symbol(cursor: pointer[Cursor], table: pointer[Table]) -> cython.int:
     word: cython.ushort = 0
     memcpy(cython.address(word), cursor.words, 2)
     low: ulonglong = state < (1 << 24)
-    cursor.state = state << (16 * low) | (word & -low)
+    cursor.state, cursor.waiting = cursor.waiting, state << (16 * low) | (word & -low)
     cursor.words = min(cursor.words + 2 * low, cursor.words_end)
     _count(table, symbol)
     return symbol
@@ -330,12 +335,13 @@ class Reader:
     def __init__(self, data: bytes) -> None:
         parser = Parser(data)
         words, start = parser.varint(), parser.position
-        raw_start = start + 5 + 2 * words
+        raw_start = start + 10 + 2 * words
         require(raw_start <= len(data), "a coded stream is shorter than it says")
         self.data = data + bytes(16)  # Reads run a little ahead.
         base: p_uchar = self.data
         self.cursor.state = int.from_bytes(data[start : start + 5], "little")
-        self.cursor.words = base + cast(cython.Py_ssize_t, start + 5)
+        self.cursor.waiting = int.from_bytes(data[start + 5 : start + 10], "little")
+        self.cursor.words = base + cast(cython.Py_ssize_t, start + 10)
         self.cursor.raw = base + cast(cython.Py_ssize_t, raw_start)
         self.cursor.words_end = self.cursor.raw + 2
         self.cursor.raw_bit, self.cursor.raw_end = 0, 8 * (len(data) - raw_start)
@@ -403,5 +409,5 @@ class Reader:
         """Check that the stream was valid and has been read to its very end."""
         cursor = self.cursor
         unread = cursor.words != cursor.raw or (cursor.raw_bit + 7) >> 3 != cursor.raw_end >> 3
-        whole = not self.damaged and not unread and cursor.state == 1 << 24
+        whole = not self.damaged and not unread and cursor.state == cursor.waiting == 1 << 24
         require(whole, "a coded stream contradicts itself")

@@ -56,6 +56,13 @@ def sample_cost(sample: pointer[Sample], fibres: p_float) -> cython.float:
 
 
 @cython.cfunc
+@cython.inline
+@cython.nogil
+def _raised(value: cython.float) -> cython.float:
+    return max(value * value, NEVER_CODED)
+
+
+@cython.cfunc
 @cython.nogil
 def _fibre_energies(
     values: pointer[cython.floating],
@@ -66,22 +73,21 @@ def _fibre_energies(
 ) -> cython.void:
     """Each fibre's energy, with what is never coded raised to one level."""
     total: cython.float
-    value: cython.float
     for i in range(outer):
         if inner == 1:
             total = 0
             for j in range(side):
-                value = values[i * side + j]
-                total += max(value * value, NEVER_CODED)
+                total += _raised(values[i * side + j])
             out[i] = total
             continue
         sums = out + i * inner
         memset(sums, 0, inner * cython.sizeof(cython.float))
-        for j in range(side):
+        for j in range(0, side - 1, 2):
             row = values + (i * side + j) * inner
             for k in range(inner):
-                value = row[k]
-                sums[k] += max(value * value, NEVER_CODED)
+                sums[k] += _raised(row[k]) + _raised(row[inner + k])
+        for k in range(inner if side & 1 else 0):
+            sums[k] += _raised(values[((i + 1) * side - 1) * inner + k])
 
 
 def draw_fibres(
@@ -103,19 +109,24 @@ def draw_fibres(
         importance[fibre] = _log2_1p(2 * max(importance[fibre] - quiet, zero))
         total += importance[fibre]
     rate: cython.float = min(most / (total + 1e-9), 1.0)
-    credit: cython.float = 0.5
+    credit: cython.double = 0.5
     one: cython.float = 1
+    least: cython.float = 1e-6
     count: cython.int = 0
     starts, weights = sample.starts, sample.weights
     for fibre in range(fibres):
         chance: cython.float = min(one, importance[fibre] * rate)
         credit += chance
-        if credit >= 1 and chance > 0:
-            credit -= 1
-            starts[count], weights[count] = fibre + fibre // inner * inner * (side - 1), 1 / chance
-            count += 1
-    for j in range(side):
-        row, slab = sample.fibres + j * count, values + j * inner
+        starts[count], weights[count] = fibre, chance
+        count += cast(cython.int, credit) > count
+    for f in range(count):
+        starts[f] += starts[f] // inner * inner * (side - 1)
+        weights[f] = one / max(weights[f], least)
+    for j in range(0, side, 2):
+        # Two rows at a time; the last of an odd number is copied twice.
+        other = min(j + 1, side - 1)
+        upper, lower = sample.fibres + j * count, sample.fibres + other * count
+        first, second = values + j * inner, values + other * inner
         for f in range(count):
-            row[f] = slab[starts[f]]
+            upper[f], lower[f] = first[starts[f]], second[starts[f]]
     sample.size, sample.count = side, count

@@ -21,7 +21,9 @@ from cython.cimports.tensorzip.codec.kernels.scratch import Scratch
 
 LEAST_FREE_SHARE = cython.declare(cython.const[cython.float], 0.03)
 KNEE = cython.declare(cython.const[cython.float], 0.25)
-RATE = cython.declare(cython.const[cython.float], 3.5)
+# Steps above 2 overshoot. That helps once, but diverges if it is repeated.
+FIRST_RATE = cython.declare(cython.const[cython.float], 3.5)
+RATE = cython.declare(cython.const[cython.float], 1.9)
 
 
 @cython.cfunc
@@ -45,14 +47,15 @@ def _relax(
         free += lowest[i] < highest[i]
     if free < LEAST_FREE_SHARE * count:
         return
-    for _ in range(fit.relaxations):
+    for turn in range(fit.relaxations):
+        rate: cython.floating = KNEE * (RATE if turn else FIRST_RATE)
         memcpy(spare, values, count * cython.sizeof(values[0]))
         pull: pointer[cython.floating] = dct_all_axes(
             spare, cython.address(own), spare + count, True
         )
         for i in range(count):
             # The slope of log(KNEE + z²): small coefficients are pushed to zero, large ones stay.
-            pull[i] *= RATE * KNEE / (KNEE + pull[i] * pull[i])
+            pull[i] *= rate / (KNEE + pull[i] * pull[i])
         other: pointer[cython.floating] = spare + count if pull == spare else spare
         pull = dct_all_axes(pull, cython.address(own), other, False)
         for i in range(count):

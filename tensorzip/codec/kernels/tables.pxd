@@ -38,7 +38,7 @@ cdef struct Table:
     int countdown
     int period
     unsigned int[SYMBOLS] counts
-    float[SYMBOLS] bits
+    int[SYMBOLS] bits
     int padding
 
 cdef void copy_priors(Table* tables) noexcept nogil

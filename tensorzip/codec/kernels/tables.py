@@ -50,10 +50,12 @@ def refresh(table: pointer[Table]) -> cython.void:
 
 
 def price(table: pointer[Table]) -> cython.void:
-    """What each symbol costs as a level, with its sign."""
+    """What each symbol costs as a level, with its sign, in 256ths of a bit."""
     for symbol in range(SYMBOLS):
         frequency: cython.int = table.starts[symbol + 1] - table.starts[symbol]
-        table.bits[symbol] = PRECISION + (symbol > 0) - log2f(frequency)
+        table.bits[symbol] = cython.cast(
+            cython.int, 256 * (PRECISION + (symbol > 0) - log2f(frequency))
+        )
 
 
 def copy_priors(tables: pointer[Table]) -> cython.void:
