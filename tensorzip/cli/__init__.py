@@ -30,7 +30,7 @@ class _Commands(click.Group):
         if "numpy" not in sys.modules:
             # The threads are ours; those of BLAS would only slow the start.
             os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-        with interrupts.handled():
+        with interrupts.handled(), terminal.no_stray_tracebacks():
             return super().main(*args, **kwargs)
 
     def invoke(self, ctx: click.Context) -> Any:
@@ -46,6 +46,7 @@ class _Commands(click.Group):
         except (click.exceptions.Exit, click.ClickException):
             raise
         except Exception as error:
+            interrupts.keep_stopping()
             terminal.say(f"tensorzip: {terminal.explain(error)}")
             ctx.exit(1)
 

@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
-from tensorzip.cli import terminal
+from tensorzip.cli import interrupts, terminal
 from tensorzip.dataset import Description
 from tensorzip.errors import ArgumentError
 from tensorzip.pipeline.workers import Workers
@@ -104,6 +104,7 @@ def _attempt(job: Job, workers: Workers) -> Outcome:
     except BrokenPipeError:
         raise
     except Exception as error:
+        interrupts.keep_stopping()
         return failure(error)
 
 

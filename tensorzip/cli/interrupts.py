@@ -15,6 +15,7 @@ _SIGNALS = [
 
 unfinished: set[Path] = set()
 """Folders to remove even if the code that made them never gets to do so."""
+_received: list[int] = []
 
 
 @contextmanager
@@ -33,6 +34,12 @@ def handled() -> Iterator[None]:
             signal.signal(number, handler)
 
 
+def keep_stopping() -> None:
+    """Call on catching an error: one raised while unwinding must not hide the signal."""
+    if _received:
+        raise SystemExit(128 + _received[0])
+
+
 def _stop(number: int, _frame: object) -> None:
     for each in _SIGNALS:
         signal.signal(each, signal.SIG_IGN)  # A second Ctrl-C must not cut the cleaning short.
@@ -40,7 +47,8 @@ def _stop(number: int, _frame: object) -> None:
     timer = threading.Timer(GRACE_SECONDS, _give_up, [128 + number])
     timer.daemon = True
     timer.start()
-    raise SystemExit(128 + number)
+    _received.append(number)
+    keep_stopping()
 
 
 def _give_up(status: int) -> None:

@@ -52,15 +52,14 @@ class Stager:
         self.check(target)
         folder = self._private_folder(target)
         try:
-            (folder / "new").mkdir()
-            yield folder / "new" / target.name
+            yield folder / target.name
             # A header comes after its data file.
-            written = sorted((folder / "new").iterdir(), key=lambda path: path.name == target.name)
+            written = sorted(folder.iterdir(), key=lambda path: path.name == target.name)
             for path in written:
                 self.check(target.with_name(path.name))
                 _check_replaces_all(path, target.with_name(path.name))
             for path in written:
-                _move(path, target.with_name(path.name), folder / "old")
+                _move(path, target.with_name(path.name), folder / folder.name)
         except OSError as error:
             if isinstance(error, BrokenPipeError) or folder.name not in str(
                 error.filename or folder

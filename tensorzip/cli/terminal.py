@@ -11,6 +11,7 @@ from typing import TextIO
 
 from tensorzip.errors import TensorzipError
 
+_DEBUG = "TENSORZIP_TRACEBACK"
 _FIXES = {
     errno.ENOSPC: "free some space, or point the output or TMPDIR elsewhere",
     errno.EACCES: "check the permissions, or write elsewhere with --output-dir",
@@ -52,9 +53,21 @@ def abandon_stdout() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
+@contextmanager
+def no_stray_tracebacks() -> Iterator[None]:
+    """On a full disk, h5py prints one for each object that it frees, besides raising an error."""
+    hooks = sys.excepthook, sys.unraisablehook
+    if not os.environ.get(_DEBUG):
+        sys.excepthook, sys.unraisablehook = (lambda *_: None), (lambda _: None)
+    try:
+        yield
+    finally:
+        sys.excepthook, sys.unraisablehook = hooks
+
+
 def explain(error: Exception) -> str:
     """The cause and the fix, in one line."""
-    if os.environ.get("TENSORZIP_TRACEBACK"):
+    if os.environ.get(_DEBUG):
         traceback.print_exception(error)
     if isinstance(error, TensorzipError):
         return str(error)
@@ -65,8 +78,7 @@ def explain(error: Exception) -> str:
         fix = _FIXES.get(error.errno or 0)
         return f"{error.strerror or error}{where}" + (f"; {fix}" if fix else "")
     return (
-        f"unexpected {type(error).__name__}: {error}; "
-        "please report it, with what TENSORZIP_TRACEBACK=1 prints"
+        f"unexpected {type(error).__name__}: {error}; please report it, with what {_DEBUG}=1 prints"
     )
 
 

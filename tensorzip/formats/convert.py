@@ -1,5 +1,7 @@
 """Fits a source to a format other than its own: one variable, its colours, scale and axes."""
 
+import errno
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import astuple, dataclass, replace
@@ -23,6 +25,7 @@ from tensorzip.formats.checks import SAMPLES_HINT, listing, reason
 from tensorzip.formats.geometry import Geometry
 from tensorzip.formats.sinks import spooled
 
+_NO_ROOM = (errno.ENOSPC, errno.EFBIG, errno.EDQUOT)
 _HOLD_SEVERAL = ("npz", "hdf5", "netcdf")
 _HOLD_SCALE = ("nifti", "hdf5", "netcdf", "zarr")
 _APPLY_SCALE = ("npy", "npz", "nrrd", "tiff")
@@ -53,6 +56,10 @@ def converted(
     except Exception as error:
         if isinstance(error, OSError) and (error.errno or 0) > 0:
             raise  # The system's own failure, such as a full disk or a closed pipe.
+        # HDF5 gives the system's failure only as text.
+        for number in _NO_ROOM:
+            if os.strerror(number) in str(error):
+                raise OSError(number, os.strerror(number)) from error
         if same:
             message = f"the stored {own} metadata is not valid ({reason(error)}); {SAMPLES_HINT}"
             raise DamagedError(message) from error

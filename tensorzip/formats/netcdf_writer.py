@@ -1,5 +1,7 @@
 """Writes netCDF 3 and 4."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -37,22 +39,32 @@ def write(source: Source, path: Path, model: str | None = None) -> list[str]:
                 else:
                     blocks = user_blocks(source, array.index, array.chunks, path.parent)
                 for box, block in blocks:
-                    _put(target, box, block)
+                    with _writing():
+                        target[box] = block
                 if array.chunks:
                     with OpenFile.lock:
                         target.set_var_chunk_cache(size=0)
         finally:
-            with OpenFile.lock:
-                root.close()
+            _close(root)
     return notes
 
 
-def _put(target: Any, box: Any, block: Any) -> None:
+@contextmanager
+def _writing() -> Iterator[None]:
     try:
         with OpenFile.lock:
-            target[box] = block
+            yield
     except RuntimeError as error:
         raise OutputError(f"writing failed ({checks.reason(error)}); check the disk") from error
+
+
+def _close(root: Any) -> None:
+    with _writing():
+        try:
+            root.close()
+        finally:
+            # After a failure the library would close the file again when collected, and crash.
+            netcdf.Dataset._isopen.__set__(root, 0)
 
 
 def _define(root: Any, tree: Node, arrays: list[Planned], unpacker: Unpacker) -> list[Any]:

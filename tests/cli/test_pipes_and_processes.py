@@ -5,6 +5,7 @@ import io
 import json
 import os
 import pty
+import resource
 import signal
 import subprocess
 import sys
@@ -17,6 +18,7 @@ from subprocess import PIPE
 
 import numpy as np
 import pytest
+import xarray
 from cli.files import COMMAND, tree, volume, y4m
 
 from tensorzip.pipeline.cutting import VIDEO_DEPTH
@@ -88,7 +90,7 @@ def test_a_signal_leaves_nothing_and_keeps_the_older_file(number, target):
     ) as process:
         process.stdin.write(clip(VIDEO_DEPTH + 70))
         process.stdin.flush()
-        while not list(Path().glob(".tensorzip-*/new/a.tzp")) and process.poll() is None:
+        while not list(Path().glob(".tensorzip-*/a.tzp")) and process.poll() is None:
             time.sleep(0.01)
         process.send_signal(number)
         assert process.wait(20) == 128 + number
@@ -104,6 +106,27 @@ def test_a_full_disk_leaves_nothing_and_keeps_the_older_file(run, monkeypatch):
     before = tree()
     monkeypatch.setattr(os, "fsync", full)
     assert "(scan.tzp); free some space" in run("encode scan.npy --force", 1).stderr
+    assert tree() == before
+
+
+@pytest.mark.parametrize("name", ["old.nc", "new.nc", "a.h5", "a.zarr", "a.mkv"])
+def test_a_library_that_runs_out_of_room_gives_one_line(run, name):
+    array = np.random.default_rng(0).integers(0, 127, (20, 60, 60), "u1")
+    if name == "old.nc":
+        dataset = xarray.Dataset({"t": (("z", "y", "x"), array.astype("f4"))})
+        dataset.to_netcdf("scan.nc", format="NETCDF3_CLASSIC")
+    else:
+        np.save("scan.npy", array)
+    run(f"encode scan.{'nc' if name == 'old.nc' else 'npy'}")
+    before = tree()
+    result = subprocess.run(
+        [COMMAND, "decode", "scan.tzp", "-o", name],
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000)),
+        capture_output=True,
+        text=True,
+    )
+    assert (result.returncode, len(result.stderr.splitlines())) == (1, 1), result.stderr
+    assert any(words in result.stderr for words in ("larger files", "disk", "free space"))
     assert tree() == before
 
 
