@@ -136,16 +136,24 @@ class Samples:
         return self._or_exact(Coded(layout.pack() + stream, total_error(errors)))
 
     def _or_exact(self, coded: Coded) -> Coded:
-        """Close to lossless, storing the samples exactly can be smaller as well as better."""
+        """Near lossless, or with few distinct values, exact samples can be the smaller ones."""
         recipe, (squares, largest, count) = self.recipe, coded.error
         if recipe.bound is not None and not largest <= recipe.bound:
             return self.exact
         whole = self.marks.dtype.kind != "f"
         nearly_exact = whole and math.sqrt(squares / count) * recipe.unit < 0.45
         bulky = 2 * len(coded.data) > sum(plane.nbytes for plane in self.planes)
-        if (nearly_exact and 8 * len(coded.data) > count / 4) or bulky:
+        if bulky or (8 * len(coded.data) > count / 8 and (nearly_exact or self._has_few_values)):
             return min(self.exact, coded, key=lambda each: len(each.data))
         return coded
+
+    @cached_property
+    def _has_few_values(self) -> bool:
+        """Whether values recur and lie far apart, as after a coarse quantisation."""
+        some = some_of(self.planes[0], self.holes[0])
+        distinct = np.unique(some).astype(np.float64)
+        spread = self.marks.dtype.kind == "f" or (np.diff(distinct) > 1).all()
+        return len(distinct) < len(some) / 16 and bool(spread)
 
     def flat(self) -> Coded:
         """The smallest brick there is: each plane at its centre."""

@@ -80,6 +80,9 @@ def tensor_shape(variable: Variable, shape: Shape) -> Shape:
 
 def check_size(shape: Shape, core_shape: Shape) -> None:
     fix = "lower the ranks, or add --tile"
+    limits.check(
+        len(core_shape), limits.AXES[-1], "axes of a core, with colour", "use a quality target"
+    )
     limits.check(max(core_shape), limits.RANK, "a rank", fix)
     elements = math.prod(core_shape) + sum(map(math.prod, factor_shapes(shape, core_shape)))
     limits.check(elements, limits.MODEL_ELEMENTS, "numbers in a model", fix)
@@ -110,7 +113,6 @@ def parse_model(data: bytes, variable: Variable, tile: Shape) -> StoredModel:
     ends = parser.samples(variable.dtype, 2 * planes).reshape(planes, 2)
     require(variable.dtype.kind != "b" and np.isfinite(ends).all(), "a model's range")
     most = (limits.RANK,) if flags & CP else shape
-    require(len(most) <= limits.AXES[-1], "a model with too many axes")
     core_shapes = [tuple(parser.varint(side, 1) for side in most) for _ in range(count)]
     check_size(shape, tuple(map(sum, zip(*core_shapes, strict=True))))
     parameters, reader = Parser(parser.blob()), Reader(parser.rest())

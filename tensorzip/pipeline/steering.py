@@ -117,7 +117,7 @@ class _Wave:
             self._code(chosen, position)
             if self.total <= high and (best is None or self.total > best[1].sum()):
                 best = list(self.coded), self._costs.copy()
-            exact = self._goal.is_size and not any(coded.error.largest for coded in self.coded)
+            exact = not any(coded.error.largest for coded in self.coded)
             if self.total <= high and (self.total >= low or exact):
                 return usual
             fewer = self._enough(chosen, position, self.total - aim)
@@ -140,13 +140,15 @@ class _Wave:
         return usual
 
     def _begin(self, position: float, aim: float) -> tuple[list[int], float]:
-        """Code half of the bricks to learn how far off the forecast is. Return what to code next."""
+        """Code half of the bricks to learn the forecast's bias. Return what to code next."""
         # By the parity of their bits, so that both halves are spread along every axis.
         first = [index for index in self._all if index.bit_count() % 2 == 0]
         rest = [index for index in self._all if index not in first]
         if len(rest) < 2:
             return self._all, position
         self._code(first, position)
+        if not any(coded.error.largest for coded in self.coded):
+            return rest, position
         done, ahead = (self._curves[each].sum(axis=0) for each in (first, rest))
         trust = self.total / value_at(done, position) if self.total else 1.0
         following = self._goal.solve(ahead * trust, aim - self.total)

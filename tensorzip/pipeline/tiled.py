@@ -24,6 +24,9 @@ ERROR_WINDOW = (0.9784, 0.9995)
 LEAST_SIZE = 0.982
 MOST_CARRIED = 0.25
 """How much of its own allowance a layer of a stream may add from what earlier layers left."""
+BOUND_STEP = 2.25
+"""The step that makes most bricks smallest, as a multiple of the pointwise bound."""
+FEW_BITS = 0.25
 
 
 def stored_bound(variable: Variable, settings: Settings) -> float | None:
@@ -173,7 +176,7 @@ def _exact(piece: Piece, recipe: Recipe) -> Coded:
 def _bound_position(recipe: Recipe) -> float:
     assert recipe.bound is not None
     allowed = recipe.bound if recipe.variable.dtype.kind == "f" else math.floor(recipe.bound) + 0.5
-    return position_of(min(allowed, 1e300), recipe.unit)
+    return position_of(BOUND_STEP * min(allowed, 1e300), recipe.unit)
 
 
 def _bounded(piece: Piece, recipe: Recipe) -> Coded:
@@ -181,10 +184,11 @@ def _bounded(piece: Piece, recipe: Recipe) -> Coded:
     position = _bound_position(recipe)
     plan = Plan(Samples(piece.load(), recipe), position)
     best = plan.code(position)
-    for stride in (-1, 1):
-        start = position
-        while len((coded := plan.code(position + stride)).data) < len(best.data):
-            best, position = coded, position + stride
-        if position != start:
-            break
+    # Where bits are many, the size hardly depends on the step. Where they are few, tries are cheap.
+    while 8 * len(best.data) < FEW_BITS * plan.samples.count:
+        position += 1
+        coded = plan.code(position)
+        if len(coded.data) > 0.99 * len(best.data):
+            return min(best, coded, key=lambda each: len(each.data))
+        best = coded
     return best

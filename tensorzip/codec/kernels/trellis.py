@@ -24,7 +24,7 @@ from cython.cimports.tensorzip.codec.kernels.tables import GROUP, TRELLIS, Table
 
 ROUNDING = cython.declare(cython.const[cython.float], 0.46)
 DEAD_ZONE = cython.declare(cython.const[cython.float], 0.62)
-# The search counts sizes in 256ths of a step and bits in 256ths: a bit is worth 0.074 squared steps.
+# The search counts in 256ths of a step and of a bit. A bit is worth 0.074 squared steps.
 BIT_PRICE = cython.declare(cython.const[cython.int], 19)
 # A coefficient is left out of the search if the smallest level could not nearly pay for itself.
 BENEFIT_OF_DOUBT = cython.declare(cython.const[cython.int], 26)
@@ -33,7 +33,7 @@ NEVER_SKIPPED = cython.declare(cython.const[cython.int], 154)
 TINY = cython.declare(cython.const[cython.float], 0.2)
 FAINT_SCALE = cython.declare(cython.const[cython.int], 32)
 # A path is one integer: its cost above HISTORY_BITS, and below them the parities of its last levels
-# and the state that it had before them. Taking the smaller of two paths then also takes its history.
+# and the state that it had before them. Taking the smaller of two paths also takes its history.
 HISTORY_BITS = cython.declare(cython.const[cython.int], 32)
 STRETCH = cython.declare(cython.const[cython.int], 28)
 
@@ -116,7 +116,7 @@ def _end_stretch(paths: p_longlong, histories: p_int) -> cython.int:
 def _worth_a_look(
     writer: Writer, scan: pointer[Scan], values: pointer[cython.floating], places: p_int
 ) -> cython.int:
-    """List the coefficients of a row that could be worth a level. `scan.sizes` gets their tables."""
+    """List a row's coefficients that could be worth a level. `scan.sizes` gets their tables."""
     end: cython.int = scan.row.length
     while end and abs(values[end - 1]) < TINY and scan.row.expected[end - 1] < FAINT_SCALE:
         end -= 1
@@ -221,7 +221,7 @@ def trellis_levels(
     trail: p_int,
     spare: p_int,
 ) -> cython.void:
-    """Quantise a packed core at `writer`'s prices. `trail` holds two integers a value, and eight."""
+    """Quantise a packed core at `writer`'s prices. `trail` holds 2 × values + 8 integers."""
     count = volume(tile)
     half: cython.floating = 0.5
     rounding: cython.floating = 0.6
