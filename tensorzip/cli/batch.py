@@ -15,6 +15,8 @@ from tensorzip.pipeline.workers import Workers
 
 SMALL_BYTES = 4 << 20
 """Samples up to this size make too few bricks to keep several threads busy."""
+TINY_BYTES = 128 << 10
+"""Up to this size decoding is mostly Python, and threads would only queue for its lock."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,8 @@ def failed_job(name: str, error: Exception) -> Job:
 
 
 def is_small(description: Description) -> bool:
-    return sum(variable.nbytes for variable in description.variables) <= SMALL_BYTES
+    """Whether a .tzp gains from being decoded beside others."""
+    return TINY_BYTES < sum(variable.nbytes for variable in description.variables) <= SMALL_BYTES
 
 
 def run_jobs(

@@ -51,6 +51,12 @@ def test_tracks_are_counted_apart_or_dropped(run):
     assert json.loads(run("encode a.mp4 --no-audio -f --json").stdout)["track_bytes"] == 0
 
 
+def test_a_late_start_that_avi_loses_is_named(run):
+    video_clips.make(Path("a.mkv"), "-c:v ffv1 -pix_fmt yuv420p -output_ts_offset 0.2")
+    run("encode a.mkv")
+    assert "from time zero" in run("decode a.tzp -o a.avi").stderr
+
+
 @pytest.mark.parametrize(
     ("flags", "options"),
     [

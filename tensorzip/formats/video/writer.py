@@ -96,6 +96,8 @@ def _timing(clip: Clip, attachments: Mapping[str, BinaryIO], container: Containe
     if tick is None or (not stored and container.muxer != "avi"):
         return Timing(times, span)
     held = times.in_ticks_of(tick)
+    if container.muxer == "avi" and held.edges[0]:
+        return Timing(held, span, ["AVI shows the first frame from time zero: .mp4 keeps its time"])
     if not stored or held.same_starts(times):
         return Timing(held, span)
     return Timing(held, span, [f"timestamps are rounded to {tick} s: .mp4 keeps them exactly"])
