@@ -46,12 +46,7 @@ def cluster_workers(address: Any, threads: int | None = None) -> Iterator["Clust
         client = address
         if not isinstance(address, distributed.Client):
             client = cleanup.enter_context(_connect(distributed, address))
-        try:
-            yield ClusterWorkers(client, threads)
-        except (distributed.KilledWorker, CancelledError) as error:
-            raise TensorzipError(
-                "the cluster lost its scheduler, or several workers on one brick; see its logs"
-            ) from error
+        yield ClusterWorkers(client, threads)
 
 
 class ClusterWorkers(Workers):
@@ -77,9 +72,9 @@ class ClusterWorkers(Workers):
         for task in zip(*arguments, strict=False):
             running.append(self._submit(function, task))
             if len(running) >= self._running:
-                yield running.popleft().result()
+                yield _result(running.popleft())
         while running:
-            yield running.popleft().result()
+            yield _result(running.popleft())
 
     def keep(self, function: Callable[..., Any], *arguments: Iterable[Any]) -> list[Any]:
         return [self._submit(function, task) for task in zip(*arguments, strict=False)]
@@ -123,7 +118,7 @@ class ClusterArray:
         return self._client.compute(self._array[box])
 
     def __getitem__(self, box: Box) -> np.ndarray:
-        return self.future(box).result()
+        return _result(self.future(box))
 
 
 @dataclass(frozen=True)
@@ -160,6 +155,17 @@ def _with_record(cell: Cell) -> Cell:
 def _run(function: Callable[..., T], *arguments: Any) -> T:
     with one_blas_thread():
         return function(*arguments)
+
+
+def _result(future: Any) -> Any:
+    from distributed import KilledWorker
+
+    try:
+        return future.result()
+    except (KilledWorker, CancelledError) as error:
+        raise TensorzipError(
+            "the cluster lost its scheduler, or several workers on one brick; see its logs"
+        ) from error
 
 
 def _connect(distributed: Any, address: Any) -> Any:
