@@ -1,0 +1,121 @@
+import io
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import tensorzip
+from tensorzip.api import array_source
+from tensorzip.container.reader import Container
+from tensorzip.dataset import ArraySource, Description, Slab, Variable, read_box, slab_boxes
+from tensorzip.formats import open_source
+from tensorzip.pipeline import frame_errors
+from tensorzip.pipeline.compare import paired
+from tensorzip.pipeline.decode import Archive
+from tensorzip.pipeline.encode import encode
+from tensorzip.pipeline.frame_errors import FrameErrors
+from tensorzip.pipeline.workers import Workers
+from tensorzip.plots import plot_report
+from tensorzip.settings import Settings
+
+SAMPLES = Path(__file__).parents[1] / "samples"
+
+
+class ThinSlabs(ArraySource):
+    def slabs(self, index):
+        variable = self.description.variables[index]
+        for box in slab_boxes(variable, 900):
+            yield Slab(box, read_box(variable, self.readers(index), box))
+
+
+def with_event(shape, where):
+    """Smooth but for one frame, which low ranks cannot follow."""
+    data = sum(np.sin(index / 5) for index in np.indices(shape, sparse=True)).astype("f4")
+    data[where] += np.random.default_rng(0).normal(0, 0.2, data[where].shape)
+    return data
+
+
+def encoded(source, **options):
+    stream = io.BytesIO()
+    encode(source, stream, Settings.of(**options), Workers(1))
+    return Container(stream.getvalue())
+
+
+@pytest.mark.parametrize(
+    ("shape", "where", "name"),
+    [
+        ((50, 40), 17, "row 17"),
+        ((12, 20, 24), 7, "slice 7"),
+        ((3, 4, 20, 24), (2, 1), "slice 9 (axis0 2, axis1 1)"),
+        ((2, 3, 2, 20, 24), (1, 0, 1), "slice 7 (axis0 1, axis1 0, axis2 1)"),
+    ],
+)
+def test_errors_of_each_frame(shape, where, name, monkeypatch):
+    monkeypatch.setattr(frame_errors, "PIECE_SAMPLES", 100)
+    monkeypatch.setattr(frame_errors, "PICTURE_SIDE", 20)
+    data = with_event(shape, where)
+    data[..., 3], data[..., 5] = np.nan, -9999
+    container = encoded(array_source(data), ranks=2, fill_value=-9999)
+    original = ThinSlabs(array_source(data).description, (data,))
+    pairs = paired(original, Archive(container, Workers(1)), 0)
+    errors = FrameErrors(container.description.variables[0], container.summaries[0], pairs)
+
+    decoded = tensorzip.decompress(container.origin)
+    squares = np.where(data == -9999, np.nan, decoded - data) ** 2
+    means = np.nanmean(squares, axis=(-2, -1) if data.ndim > 2 else -1).reshape(-1)
+    np.testing.assert_allclose(errors.psnr, 10 * np.log10(errors.peak**2 / means), atol=1e-3)
+    assert errors.overall_psnr == pytest.approx(tensorzip.stats(container.origin)["psnr"])
+    assert errors.histogram.sum() == np.isfinite(squares).sum()
+    assert errors.worst_name == name
+    shown = np.s_[::3, ::2] if data.ndim == 2 else where
+    for picture, array in zip(errors.pictures, (data, decoded), strict=True):
+        np.testing.assert_array_equal(picture[0][0], array[shown])
+
+
+def test_the_worst_variable_is_named_and_names_are_not_mathtext(tmp_path):
+    names = ["a", r"$\nonsense{$ 風", "c", "d"]
+    arrays = [with_event((6, 20, 24), 4) for _ in names]
+    arrays[1][2] += np.random.default_rng(1).normal(0, 0.5, (20, 24))
+    arrays[2][1] = np.nan
+    variable = Variable((6, 20, 24), np.dtype("f4"))
+    variables = tuple(replace(variable, name=name) for name in names)
+    source = ArraySource(Description("npz", variables, name="$^$.npz"), *zip(arrays))
+    text = plot_report(encoded(source, ranks=2), source, tmp_path / "a.svg", Workers(1))
+    assert text.startswith(f"the worst is slice 2 of {names[1]}, at ")
+    picture = (tmp_path / "a.svg").read_text()
+    assert text in picture and "The 3 worst of 4 variables" in picture
+
+
+def test_video_is_drawn_in_colour(tmp_path):
+    with open_source(SAMPLES / "bunny.mp4") as source:
+        container = encoded(source, psnr=30, effort="fast")
+    with open_source(SAMPLES / "bunny.mp4") as source:
+        text = plot_report(container, source, tmp_path / "a.png", Workers())
+    worst, overall = re.fullmatch(r"the worst is frame \d+, at (.*) dB .* (.*) dB.*", text).groups()
+    assert float(worst) < 30 <= float(overall) < 30.2
+    red, green, blue, _ = np.moveaxis(np.asarray(Image.open(tmp_path / "a.png"), int), -1, 0)
+    assert np.mean((green > blue + 30) & (green >= red)) > 0.03
+
+
+@pytest.mark.parametrize(
+    "data",
+    [with_event((30, 8), 1), np.full((2, 1, 9), np.nan), np.eye(9, dtype=bool)[None]],
+)
+def test_a_file_without_error(data, tmp_path):
+    source = array_source(data)
+    text = plot_report(encoded(source, lossless=True), source, tmp_path / "a.png", Workers(1))
+    assert re.fullmatch("no (row|slice) has any error", text)
+    assert Image.open(tmp_path / "a.png").width > 1000
+
+
+def test_refusals(tmp_path):
+    source = array_source(with_event((6, 8, 8), 1))
+    container = encoded(source, psnr=40)
+    with pytest.raises(tensorzip.ArgumentError, match="must end in"):
+        plot_report(container, source, tmp_path / "a.txt", Workers(1))
+    with pytest.raises(tensorzip.InputError, match="the file that was encoded"):
+        plot_report(container, array_source(np.ones((3, 3))), tmp_path / "a.png", Workers(1))
+    assert not list(tmp_path.iterdir())
