@@ -51,16 +51,17 @@ def check_dtype(dtype: np.dtype) -> None:
 
 
 class DecodedChunk(np.ndarray):
-    """Samples that remember the bytes they came from.
+    """Samples that remember the chunk they came from.
 
     For a partial write Zarr decodes a chunk, copies it, assigns to the copy and encodes that.
     This class is how the encoder learns that some of those samples are approximations already.
     """
 
-    stored: bytes | None
+    origin: "tuple[_Chunk, np.ndarray] | None"
+    """With the samples as they were decoded, since a second decode may round differently."""
 
     def __array_finalize__(self, parent: Any) -> None:
-        self.stored = getattr(parent, "stored", None)
+        self.origin = getattr(parent, "origin", None)
 
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
         """The result of arithmetic is new data."""
@@ -132,10 +133,9 @@ def encode_chunk(array: np.ndarray, settings: Settings) -> bytes:
     if not array.size:
         raise ArgumentError(f"a chunk must have no empty axis, not shape {array.shape}")
     samples = np.asarray(array, array.dtype.newbyteorder("="), order="C")
-    stored = array.stored if isinstance(array, DecodedChunk) else None
-    old = _Chunk.parse(stored)[0] if stored else None
-    if old and (old.shape, old.background.dtype) == (samples.shape, samples.dtype):
-        chunk = _rewritten(old, samples, settings)
+    origin = array.origin if isinstance(array, DecodedChunk) else None
+    if origin and (origin[1].shape, origin[1].dtype) == (samples.shape, samples.dtype):
+        chunk = _rewritten(*origin, samples, settings)
     else:
         chunk = _written(samples, settings)
     big_endian = array.dtype.str.startswith(">")
@@ -146,9 +146,9 @@ def decode_chunk(data: bytes) -> DecodedChunk:
     """With the shape, memory order and byte order that the encoder was given."""
     chunk, flags = _Chunk.parse(data)
     dtype = chunk.background.dtype.newbyteorder(">" if flags & BIG_ENDIAN else "<")
-    samples = np.asarray(chunk.samples(), dtype, order="F" if flags & FORTRAN else "C")
-    decoded = samples.view(DecodedChunk)
-    decoded.stored = data
+    samples = chunk.samples()
+    decoded = samples.astype(dtype, order="F" if flags & FORTRAN else "C").view(DecodedChunk)
+    decoded.origin = chunk, samples
     return decoded
 
 
@@ -165,8 +165,8 @@ def _written(samples: np.ndarray, settings: Settings) -> _Chunk:
     return _Chunk(samples.shape, background, (patch,))
 
 
-def _rewritten(old: _Chunk, samples: np.ndarray, settings: Settings) -> _Chunk:
-    changed = _differs(samples, old.samples())
+def _rewritten(old: _Chunk, before: np.ndarray, samples: np.ndarray, settings: Settings) -> _Chunk:
+    changed = _differs(samples, before)
     box = _bounds(changed)
     if box is None:
         return old

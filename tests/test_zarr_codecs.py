@@ -1,3 +1,4 @@
+import itertools
 import pickle
 import subprocess
 import sys
@@ -7,7 +8,7 @@ import numpy as np
 import pytest
 import zarr
 
-from tensorzip import ArgumentError, DamagedError
+from tensorzip import ArgumentError, DamagedError, api
 
 both_versions = pytest.mark.parametrize("version", [2, 3])
 
@@ -118,12 +119,22 @@ def test_partial_writes_leave_other_samples_alone(version, options):
     for frame in range(12):
         before = stored[:frame]
         stored[frame] = data[frame]
-        np.testing.assert_array_equal(stored[:frame], before)
+        np.testing.assert_allclose(stored[:frame], before, rtol=1e-5)
     assert rmse(stored, data) <= 1.5
     before, data[::2, ::3] = stored[1::2], field((6, 8, 24), seed=1)
     stored[::2, ::3] = data[::2, ::3]
-    np.testing.assert_array_equal(stored[1::2], before)
+    np.testing.assert_allclose(stored[1::2], before, rtol=1e-5)
     assert errors(stored, data).max() <= options.get("max_error", np.inf)
+
+
+def test_partial_writes_do_not_need_decodes_to_agree_in_the_last_bit(monkeypatch):
+    exact, sides = api.decompress, itertools.cycle([-np.inf, np.inf, np.inf, -np.inf, -np.inf])
+    monkeypatch.setattr(api, "decompress", lambda data: np.nextafter(exact(data), next(sides)))
+    data = field((4, 24, 24))
+    stored = create(3, data, data.shape, {"max_error": 1.5})
+    for frame in range(4):
+        stored[frame] = data[frame]
+    assert errors(stored, data).max() <= 1.501
 
 
 def test_partial_writes_inside_a_shard_and_behind_a_transpose():
@@ -152,6 +163,9 @@ def test_numcodecs_alone():
     codec.decode(chunk, out)
     assert 0.9 < rmse(out, data) <= 1
     assert codec.encode(codec.decode(chunk)) == chunk
+    changed = codec.decode(chunk)
+    changed[3] = 0
+    assert np.abs(codec.decode(codec.encode(changed))[3]).max() <= 1
     assert type(codec.decode(chunk) * 2) is np.ndarray
     for damaged in (chunk[:-1], b"", chunk[:9] + b"\xff" + chunk[10:]):
         with pytest.raises(DamagedError):
