@@ -1,7 +1,7 @@
 """A source into a .tzp."""
 
 import math
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
@@ -14,17 +14,15 @@ from tensorzip.container.records import Key
 from tensorzip.container.trailer import Summary
 from tensorzip.container.writer import ContainerWriter, stored_size
 from tensorzip.dataset import UNKNOWN_LENGTH, BoxReader, Description, Slab, Source, Variable
-from tensorzip.errors import ArgumentError, InputError, TargetError
+from tensorzip.errors import ArgumentError, InputError
 from tensorzip.pipeline.cutting import VIDEO_DEPTH, choose_cuts
+from tensorzip.pipeline.size_limit import run_size, size_limit, too_small
 from tensorzip.pipeline.survey import Part, Survey
 from tensorzip.pipeline.tiled import TiledEncoder, must_be_exact
 from tensorzip.pipeline.workers import Workers, one_blas_thread
 from tensorzip.report import Report, axis_names
 from tensorzip.settings import Settings
 from tensorzip.spool import Spool
-
-INDEX_RUN_BYTES = 8
-"""At most, for a variable's kind, owner and count in the index and a longer trailer record."""
 
 Progress = Callable[[float], None]
 """Called with each number of samples that is done. A model's fit reports each of its passes."""
@@ -130,11 +128,7 @@ class _Job:
             return None
         variable = self._variables[0]
         whole = self._settings.target in ("ranks", "ratio", "size") or variable.dtype.kind == "f"
-        layers = self._cleanup.enter_context(
-            closing(
-                _layers(self._source.slabs(0), with_length(variable, 0 if whole else VIDEO_DEPTH))
-            )
-        )
+        layers = _layers(self._source.slabs(0), with_length(variable, 0 if whole else VIDEO_DEPTH))
         first = next(layers, None)
         if first is None:
             raise InputError("it holds no frames")
@@ -187,7 +181,9 @@ class _Job:
         encoder = TiledEncoder(variable, self._settings, self._workers)
         layer: Spool | None = self._spools.pop(0)
         length = 0
-        reader = self._cleanup.enter_context(ThreadPoolExecutor(1))
+        reader = ThreadPoolExecutor(1)
+        # After a failure, a pipe that has stalled must not hold up the clean-up.
+        self._cleanup.callback(reader.shutdown, wait=False)
         while layer is not None:
             following = reader.submit(next, layers, None)
             length += layer.length
@@ -252,10 +248,7 @@ class _Job:
     def _encode_to_size(self, writer: ContainerWriter, parts: dict[int, Part]) -> None:
         """The bytes beyond the smallest possible file are shared out by valid samples."""
         raw = sum(variable.nbytes for variable in self._variables)
-        limit = (
-            self._settings.size
-            or math.floor(raw / (self._settings.ratio or 1)) + writer.track_bytes
-        )
+        limit = size_limit(self._settings, raw, writer.track_bytes)
         encoders = {
             index: TiledEncoder(part.variable, self._settings, self._workers)
             for index, part in parts.items()
@@ -273,24 +266,12 @@ class _Job:
 
         def smallest() -> int:
             return writer.size_when_finished(list(self._summaries.values())) + sum(
-                INDEX_RUN_BYTES
-                + sum(
-                    stored_size(Key(records.BRICK, index, n), f.floor)
-                    for n, f in enumerate(survey.findings)
-                )
+                run_size(records.BRICK, index, [finding.floor for finding in survey.findings])
                 for index, survey in waiting.items()
             )
 
         if smallest() > limit:
-            best = raw / (smallest() - writer.track_bytes)
-            nearest = (
-                f"--size {smallest()}"
-                if self._settings.size
-                else f"--ratio {math.floor(best * 1000) / 1000:g}"
-            )
-            raise TargetError(
-                f"no file can be that small; the nearest target that can be met is {nearest}"
-            )
+            raise too_small(self._settings, smallest(), raw, writer.track_bytes)
         for index, survey in list(waiting.items()):
             share = survey.valid / (sum(each.valid for each in waiting.values()) or 1)
             room = math.floor((limit - smallest()) * share)
@@ -303,7 +284,7 @@ class _Job:
             self._notes.append("the file is smaller than asked for, since it is lossless already")
 
 
-def _layers(slabs: Iterator[Slab], layer: Variable) -> Generator[Spool, None, None]:
+def _layers(slabs: Iterator[Slab], layer: Variable) -> Iterator[Spool]:
     """Whole frames, regrouped in layers of `layer.shape[0]`, or in one if that is unknown."""
     spool, depth = Spool(layer), layer.shape[0] or math.inf
     for _, planes in slabs:

@@ -8,7 +8,10 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
+from itertools import repeat
 from typing import Any, TypeVar
+
+from threadpoolctl import OpenBLASController, ThreadpoolController
 
 from tensorzip.dataset import Box, BoxReader, Planes, Variable, read_box
 from tensorzip.settings import whole_numbers
@@ -79,44 +82,50 @@ def usable_cores() -> int:
 @cache
 def _pool(threads: int) -> ThreadPoolExecutor:
     """Kept between calls, as its threads hold the kernels' working memory."""
-    return ThreadPoolExecutor(threads, "tensorzip")
+    # A BLAS that is built on OpenMP has a limit for each thread.
+    return ThreadPoolExecutor(threads, "tensorzip", _set_blas_threads, (repeat(1),))
+
+
+@cache
+def _blas_libraries() -> list[Any]:
+    import tensorzip.codec.kernels.linear  # noqa: F401  It loads the kernels' BLAS.
+
+    return ThreadpoolController().select(user_api="blas").lib_controllers
+
+
+def _set_blas_threads(counts: Iterable[int]) -> None:
+    for library, count in zip(_blas_libraries(), counts, strict=False):
+        # threadpoolctl ignores every thread but the one in control, and ours take turns.
+        OpenBLASController.clear_controlling_thread(force=True)
+        library.set_num_threads(count)
+        OpenBLASController.clear_controlling_thread()
 
 
 class _BlasLimit:
     """BLAS's thread count belongs to the process, so overlapping calls share one limit."""
 
     def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self.users = 0
-        self.limit: Any = None
+        self._lock = threading.Lock()
+        self._users = 0
+        self._before: list[int] = []
+
+    @contextmanager
+    def __call__(self) -> Iterator[None]:
+        with self._lock:
+            if not self._users:
+                self._before = [library.get_num_threads() for library in _blas_libraries()]
+                _set_blas_threads(repeat(1))
+            self._users += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._users -= 1
+                if not self._users:
+                    _set_blas_threads(self._before)
 
 
-@cache
-def _blas() -> Any:
-    from threadpoolctl import ThreadpoolController
-
-    import tensorzip.codec.kernels.linear  # noqa: F401  It loads the kernels' BLAS.
-
-    return ThreadpoolController().select(user_api="blas")
-
-
-_limit = _BlasLimit()
-
-
-@contextmanager
-def one_blas_thread() -> Iterator[None]:
-    with _limit.lock:
-        if not _limit.users:
-            _limit.limit = _blas().limit(limits=1)
-        _limit.users += 1
-    try:
-        yield
-    finally:
-        with _limit.lock:
-            _limit.users -= 1
-            if not _limit.users:
-                _limit.limit.restore_original_limits()
-
+one_blas_thread = _BlasLimit()
 
 if hasattr(os, "register_at_fork"):
     # A forked child has the pools but not their threads.

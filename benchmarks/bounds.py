@@ -1,0 +1,62 @@
+"""Pointwise bounds beside SZ3 and SPERR, and lossless integers beside xz -6, all run now.
+
+    python benchmarks/bounds.py FOLDER
+
+Arrays that peer_sizes.csv lists as video are left out.
+"""
+
+import lzma
+from functools import partial
+from statistics import geometric_mean
+
+import numpy as np
+from measuring import arrays_in, folder_parser, header, row, timed, value_range
+from peers import Peer, recorded_rows
+
+import tensorzip
+
+SHARES = (1e-2, 1e-3)
+
+
+def bounded(name, array, share):
+    """How many times smaller than the better peer, and faster than SPERR."""
+    bound = share * value_range(array)
+    seconds, data = timed(partial(tensorzip.compress, array, max_error=bound), 2)
+    assert np.abs(tensorzip.decompress(data) - array.astype(np.float64)).max() <= bound
+    their_seconds, sperr = timed(partial(Peer("sperr", array, pointwise=True).encode, bound), 2)
+    sz3 = Peer("sz3", array).encode(bound)
+    gains = min(len(sperr), len(sz3)) / len(data), their_seconds / seconds
+    row(name, share, len(data), len(sz3), len(sperr), *(f"{gain:.2f}×" for gain in gains))
+    return gains
+
+
+def lossless(name, array):
+    seconds, data = timed(partial(tensorzip.compress, array, lossless=True), 2)
+    assert np.array_equal(tensorzip.decompress(data), array)
+    their_seconds, theirs = timed(partial(lzma.compress, array.tobytes(), preset=6), 1)
+    gains = len(theirs) / len(data), their_seconds / seconds
+    row(name, len(data), len(theirs), *(f"{gain:.2f}×" for gain in gains))
+    return gains
+
+
+def print_means(title, gains):
+    smaller, faster = map(geometric_mean, zip(*gains, strict=True))
+    print(f"\n{title}: {smaller:.2f}× smaller, {faster:.2f}× the speed (geometric means)\n")
+
+
+def main():
+    volumes = [
+        (name, array)
+        for name, array in arrays_in(folder_parser(__doc__).parse_args())
+        if recorded_rows(name, array)[0]["group"] not in ("static", "moving")
+    ]
+    for share in SHARES:
+        header("Array", "Bound / range", "Bytes", "SZ3", "SPERR", "Smaller", "Speed / SPERR")
+        print_means(f"Bound {share}", [bounded(*volume, share) for volume in volumes])
+    if whole := [volume for volume in volumes if volume[1].dtype.kind != "f"]:
+        header("Array", "Bytes", "xz -6", "Smaller", "Speed / xz")
+        print_means("Lossless", [lossless(*volume) for volume in whole])
+
+
+if __name__ == "__main__":
+    main()
