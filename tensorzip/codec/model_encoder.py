@@ -7,14 +7,27 @@ from typing import NamedTuple
 import numpy as np
 
 from tensorzip.codec.model_record import StoredModel, core_of, pack_model
-from tensorzip.codec.quantisers import BITS, Auto, Fixed, Log, Quantiser
+from tensorzip.codec.quantisers import (
+    BITS,
+    Auto,
+    Fixed,
+    Log,
+    Quantiser,
+    column_weights,
+    dct,
+    inverse_dct,
+)
 from tensorzip.tensor.models import Model
 from tensorzip.tensor.products import multiply
 
-ERROR_PER_NUMBER = 0.025
-"""In squared steps, roughly, for each number that a model stores."""
+USUAL_ERROR = 0.067
+"""In squared steps, of a number that is not small enough to be lost whole."""
+AIM = 0.94
 CLOSE_ENOUGH = 0.88
 ROUNDS = 12
+RESOLUTION = 1e-14
+"""Of a distance that is a difference of inner products, as a share of the model's own."""
+LARGEST_JOINT_CORE = 1 << 24
 
 
 class Packed(NamedTuple):
@@ -33,26 +46,31 @@ def quantise(
     factor_bits: int | None = None,
 ) -> Packed:
     """`budget` is a squared distance in `unit`. Widths that are given stand, whatever they cost."""
+    stored = stored.with_factors(dct) if name == "auto" else stored
     own = _inner(stored.model, stored.model, unit)
+    joint_core = math.prod(min(len(each), 2 * each.shape[1]) for each in stored.model.factors)
+    # Data far from zero makes a model large beside its error.
+    precise = budget < 30 * RESOLUTION * own and joint_core <= LARGEST_JOINT_CORE
+    budget = max(budget, (RESOLUTION**2 if precise else RESOLUTION) * own, 1e-60)
 
     def trial(quantiser: Quantiser) -> Packed:
         data, decoded = pack_model(stored, quantiser)
+        if precise:
+            return Packed(data, decoded, _squared_distance(stored.model, decoded.model, unit))
         cross, other = (_inner(each, decoded.model, unit) for each in (stored.model, decoded.model))
         return Packed(data, decoded, max(own - 2 * cross + other, 0))
 
-    # The distance is a difference of sums of squares, so it resolves nothing finer than this.
-    budget = max(budget, 1e-14 * own, 1e-60)
     if name == "auto":
-        numbers = core_of(stored.model).size + sum(factor.size for factor in stored.model.factors)
-        step, best = unit * math.sqrt(budget / numbers / ERROR_PER_NUMBER), None
+        step, best = unit * _likely_step(stored.model, budget, unit), None
         for attempt in range(ROUNDS):
             packed = trial(Auto(step))
             if packed.moved <= budget and (best is None or packed.moved > best.moved):
                 best = packed
             if best and (best.moved >= CLOSE_ENOUGH * budget or attempt >= 4):
                 break
-            step *= min(max((0.95 * budget / max(packed.moved, 1e-300)) ** 0.58, 0.25), 4)
-        return best or packed
+            step *= min(max((AIM * budget / max(packed.moved, 1e-300)) ** 0.53, 0.25), 4)
+        best = best or packed
+        return best._replace(stored=best.stored.with_factors(inverse_dct))
 
     kind = Fixed if name == "fixed" else Log
 
@@ -66,6 +84,29 @@ def quantise(
     share = 1 if core_bits else 0.5
     factor_bits = factor_bits or narrowest(given + share * budget, core_bits or BITS[-1], None)
     return trial(kind(core_bits or narrowest(given + budget, None, factor_bits), factor_bits))
+
+
+def _likely_step(model: Model, budget: float, unit: float) -> float:
+    core = core_of(model) / unit
+    if core.ndim == 1:
+        numbers = [factor * core for factor in model.factors]
+    else:
+        # A column's coordinates in directions that earlier columns have taken are not sent.
+        weighted = zip(model.factors, column_weights(core), strict=True)
+        numbers = [core, *(np.tril(factor, -1) * weights for factor, weights in weighted)]
+    squares = np.sort(np.square(np.concatenate([each.reshape(-1) for each in numbers])))
+    errors = np.cumsum(squares) + squares * np.arange(len(squares))[::-1]
+    level = max(np.interp(AIM * budget, errors, squares, left=0), AIM * budget / len(squares))
+    return math.sqrt(level / USUAL_ERROR)
+
+
+def _squared_distance(first: Model, second: Model, unit: float) -> float:
+    """By subtracting the two tensors in bases that span the factors of both."""
+    pairs = zip(first.factors, second.factors, strict=True)
+    halves = [np.hsplit(np.linalg.qr(np.hstack(pair), "r"), 2) for pair in pairs]
+    left, right = zip(*halves, strict=True)
+    difference = (first.expand(left, "float64") - second.expand(right, "float64")) / unit
+    return float(np.vdot(difference, difference))
 
 
 def _inner(first: Model, second: Model, unit: float) -> float:

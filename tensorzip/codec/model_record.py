@@ -1,7 +1,7 @@
 """A Tucker or CP model of all the planes of a tile, as bytes."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -10,7 +10,14 @@ import numpy as np
 from tensorzip import binary, limits
 from tensorzip.binary import Parser, require
 from tensorzip.codec.kernels.entropy import Reader, Writer
-from tensorzip.codec.quantisers import QUANTISERS, Block, Quantiser, factor_shapes
+from tensorzip.codec.quantisers import (
+    QUANTISERS,
+    Auto,
+    Block,
+    Quantiser,
+    factor_shapes,
+    inverse_dct,
+)
 from tensorzip.dataset import Box, Shape, Variable, box_shape
 from tensorzip.tensor.arrays import Precision
 from tensorzip.tensor.models import CPModel, Model, TuckerModel
@@ -55,6 +62,10 @@ class StoredModel:
             result.append(values if scale == 1 else values * np.float64(scale))
         return result
 
+    def with_factors(self, change: Callable[[np.ndarray], np.ndarray]) -> "StoredModel":
+        model = replace(self.model, factors=tuple(map(change, self.model.factors)))
+        return replace(self, model=model)
+
     def preview(self, ranks: Shape | None, blocks: int | None) -> "StoredModel":
         """From the first blocks, or from a corner of the core."""
         model = self.model.first(min(blocks, len(self.model.blocks))) if blocks else self.model
@@ -89,7 +100,7 @@ def check_size(shape: Shape, core_shape: Shape) -> None:
 
 
 def pack_model(stored: StoredModel, quantiser: Quantiser) -> tuple[bytes, StoredModel]:
-    """The record, and the model that it decodes to."""
+    """The record, and the model that it holds. With Auto, factors are in DCT coordinates."""
     model, writer = stored.model, Writer()
     blocks = _split(model)
     flags = CP * isinstance(model, CPModel) | DOUBLE * (model.precision == "float64")
@@ -122,9 +133,10 @@ def parse_model(data: bytes, variable: Variable, tile: Shape) -> StoredModel:
     require(
         all(np.isfinite(a).all() for b in blocks for a in (b.core, *b.factors)), "a model overflows"
     )
-    return StoredModel(
+    stored = StoredModel(
         _joined(blocks, "float64" if flags & DOUBLE else "float32"), ends, bool(flags & MENDED)
     )
+    return stored.with_factors(inverse_dct) if quantiser is Auto else stored
 
 
 def _summed(factor: np.ndarray, subsampling: int, side: slice, cells: range) -> np.ndarray:

@@ -34,28 +34,27 @@ class Quantiser(Protocol):
 
 
 class Auto(NamedTuple):
-    """Factors in DCT coordinates and the trellis quantiser, all at one step."""
+    """The trellis quantiser at one step, for a block whose factors are in DCT coordinates."""
 
     step: float
 
     def write(self, block: Block, fields: list[bytes], writer: Writer) -> Block:
         fields.append(binary.real(self.step))
-        spectra = [_dct(factor) for factor in block.factors]
+        spectra = block.factors
         if block.core.ndim == 1:
             fields += map(binary.real, block.core)
             coded = [
                 arrays.write_trellis_core(writer, each * block.core, self.step) for each in spectra
             ]
             return _weighted(block.core, coded)
-        core, columns = block.core / self.step, []
-        for mode, spectrum in enumerate(spectra):
-            others = tuple(axis for axis in range(core.ndim) if axis != mode)
-            norms = np.sqrt(np.square(core).sum(axis=others))
-            columns.append(arrays.write_columns(writer, spectrum, COLUMN_STEP / (norms + 1e-9)))
+        columns = [
+            arrays.write_columns(writer, spectrum, COLUMN_STEP / (norms + 1e-9))
+            for spectrum, norms in zip(spectra, column_weights(block.core / self.step), strict=True)
+        ]
         # The core that suits the factors as they will be read.
         turns = {mode: coded.T @ spectra[mode] for mode, coded in enumerate(columns)}
         core = arrays.write_trellis_core(writer, multiply(block.core, turns), self.step)
-        return Block(core, [_inverse_dct(each) for each in columns])
+        return Block(core, columns)
 
     @staticmethod
     def read(shape: Shape, core_shape: Shape, fields: Parser, reader: Reader) -> Block:
@@ -68,7 +67,7 @@ class Auto(NamedTuple):
             arrays.read_columns(reader, *sides) for sides in zip(shape, core_shape, strict=True)
         ]
         core = arrays.read_trellis_core(reader, core_shape, step)
-        return Block(core, [_inverse_dct(each) for each in columns])
+        return Block(core, columns)
 
 
 class Fixed(NamedTuple):
@@ -151,6 +150,12 @@ def factor_shapes(shape: Shape, core_shape: Shape) -> list[Shape]:
     return list(zip(shape, ranks, strict=True))
 
 
+def column_weights(core: np.ndarray) -> list[np.ndarray]:
+    """For each mode of a Tucker core, the norms of its slices, which weigh its columns."""
+    squares, axes = np.square(core), set(range(core.ndim))
+    return [np.sqrt(squares.sum(axis=tuple(axes - {mode}))) for mode in range(core.ndim)]
+
+
 def _read_bits(fields: Parser) -> int:
     return fields.varint(BITS[-1], BITS[0])
 
@@ -164,7 +169,7 @@ def _read_levels(shape: Shape, core_shape: Shape, reader: Reader) -> list[np.nda
 
 def _weighted(weights: np.ndarray, spectra: list[np.ndarray]) -> Block:
     """CP columns are coded times their weight, which gives each a step in proportion to 1/λ."""
-    return Block(weights, [_inverse_dct(each) / np.where(weights, weights, 1) for each in spectra])
+    return Block(weights, [each / np.where(weights, weights, 1) for each in spectra])
 
 
 def _twiddles(size: int) -> np.ndarray:
@@ -174,7 +179,7 @@ def _twiddles(size: int) -> np.ndarray:
     return twiddles[:, None]
 
 
-def _dct(columns: np.ndarray) -> np.ndarray:
+def dct(columns: np.ndarray) -> np.ndarray:
     # NumPy's FFT is loaded already, whereas scipy.fft would add 0.1 s to each command.
     size = len(columns)
     return (
@@ -182,6 +187,6 @@ def _dct(columns: np.ndarray) -> np.ndarray:
     ).real
 
 
-def _inverse_dct(spectra: np.ndarray) -> np.ndarray:
+def inverse_dct(spectra: np.ndarray) -> np.ndarray:
     size = len(spectra)
     return np.fft.irfft(spectra / _twiddles(size), 2 * size, axis=0)[:size]
