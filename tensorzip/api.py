@@ -114,7 +114,11 @@ def verify(data: Stored, *, threads: int | None = None) -> list[str]:
 
 
 def read_model(data: Stored, *, variable: str | None = None, tile: int = 0) -> "Model":
-    """The model in a file that was encoded with `ranks`, with the axes of `decompress`'s array."""
+    """The model in a file that was encoded with `ranks`, with the axes of `decompress`'s array.
+
+    Subsampled chroma is repeated in it and scaled to keep its norm, which `reconstruct_plane`
+    undoes.
+    """
     from tensorzip.codec.model_record import core_of, with_core
     from tensorzip.tensor.arguments import checked_integer
 

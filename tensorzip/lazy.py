@@ -10,6 +10,7 @@ import numpy as np
 from tensorzip.dataset import Variable
 from tensorzip.errors import LimitError
 from tensorzip.formats.arrays import user_array, user_shape
+from tensorzip.grid import shifted
 from tensorzip.pipeline.decode import VariableDecoder
 
 
@@ -38,15 +39,17 @@ class LazyArray:
         """Decode the box around what `key` selects, and index that."""
         variable = self._decoder.variable
         parts = key if isinstance(key, tuple) else (key,)
+        if any(map(_is_mask, parts)):
+            np.broadcast_to(False, self.shape)[key]  # NumPy checks the masks' shapes.
         parts = tuple(each for part in parts for each in _without_masks(part))
-        indexed = sum(part is not None and part is not Ellipsis for part in parts)
+        indexed = sum(map(_takes_an_axis, parts))
         if indexed > self.ndim:
             raise IndexError(f"too many indices for an array of {self.ndim} axes")
         spans, inner, axis = [slice(0, length) for length in self.shape], [], 0
         for part in parts:
             if part is Ellipsis:
                 axis += self.ndim - indexed
-            elif part is not None:
+            elif _takes_an_axis(part):
                 if axis < len(variable.shape):
                     spans[axis], part = _bounds(part, self.shape[axis])
                 axis += 1
@@ -67,7 +70,10 @@ class LazyArray:
             for side, step in zip(box, max(variable.plane_steps), strict=True)
         )
         check_fits_in_memory(Variable(tuple(map(len, window)), self.dtype, colour=variable.colour))
-        return user_array(variable, self._decoder.read(window), box)
+        read = tuple(slice(part.start, part.stop) for part in window)
+        wanted = shifted(box, read)
+        array = user_array(variable, self._decoder.read(window), read)
+        return array[wanted[::-1] if variable.transposed else wanted]
 
 
 def check_fits_in_memory(variable: Variable) -> None:
@@ -83,11 +89,17 @@ def check_fits_in_memory(variable: Variable) -> None:
         )
 
 
+def _is_mask(part: Any) -> bool:
+    return np.asarray(part).dtype == bool
+
+
 def _without_masks(part: Any) -> tuple[Any, ...]:
-    if part is None or part is Ellipsis or isinstance(part, slice):
-        return (part,)
-    array = np.asarray(part)
-    return array.nonzero() if array.dtype == bool else (part,)
+    return np.nonzero(part) if _is_mask(part) and np.ndim(part) else (part,)
+
+
+def _takes_an_axis(part: Any) -> bool:
+    """True and False add an axis, as None does."""
+    return not (part is None or part is Ellipsis or _is_mask(part))
 
 
 def _bounds(part: Any, length: int) -> tuple[slice, Any]:

@@ -1,6 +1,7 @@
 """Random access to samples that arrive in order: in memory if they are few, else on disk."""
 
 import tempfile
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -32,6 +33,7 @@ class Spool:
     def append(self, planes: Planes) -> None:
         if self._buffers and self._counts[0] + planes[0].size > self._buffers[0].size:
             self._folder = tempfile.TemporaryDirectory(prefix="tensorzip-")
+            weakref.finalize(self, self._folder.cleanup)
             for index, (buffer, count) in enumerate(zip(self._buffers, self._counts, strict=True)):
                 self._write(index, buffer[:count])
             self._buffers = []

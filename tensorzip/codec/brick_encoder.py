@@ -114,11 +114,12 @@ class Samples:
         """The brick whose approximation is `planes`, with the holes and any corrections."""
         recipe, layout = self.recipe, replace(layout, holes=self.coded_holes)
         if recipe.bound is not None:
+            # A bound far beyond the samples corrects nothing, and its step could overflow.
+            bound = min(recipe.bound, 1e6 * max(map(magnitude_of, self.marks)))
             layout.allowed = min(
-                tolerance(recipe.bound, marks, recipe.fills, drift, layout.work)
-                for marks in self.marks
+                tolerance(bound, marks, recipe.fills, drift, layout.work) for marks in self.marks
             )
-            if layout.allowed < recipe.bound / 4:
+            if layout.allowed < bound / 4:
                 return self.exact
         errors = []
         for plane, values, holes, marks in zip(
@@ -229,11 +230,10 @@ class Plan:
         ]
         drift = 0.0
         if recipe.bound is not None:
-            drift = (
-                DRIFT[self.precision] * layout.step * max(max(p.max(), -p.min()) for p in planes)
-            )
+            largest = float(max(max(plane.max(), -plane.min()) for plane in planes))
+            drift = DRIFT[self.precision] * layout.step * largest
         planes = layout.in_source_units(planes, recipe.variable.colour)
-        return samples.mended(layout, planes, writer, float(drift))
+        return samples.mended(layout, planes, writer, drift)
 
     def _largest_tile(self) -> tuple[int, ...]:
         variable, side = self.samples.recipe.variable, self.samples.recipe.effort.largest_side

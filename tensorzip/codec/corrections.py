@@ -33,7 +33,8 @@ def find_corrections(
     allowed: float,
 ) -> np.ndarray | None:
     """Levels in steps of twice `allowed`, or None if one of them is too large to code."""
-    residual = original - np.clip(approximation, float(ends[0]), float(ends[1]))
+    with np.errstate(invalid="ignore", over="ignore"):  # In the holes.
+        residual = original - np.clip(approximation, float(ends[0]), float(ends[1]))
     if holes is not None:
         residual[holes] = 0
     residual /= 2 * allowed

@@ -28,6 +28,8 @@ ROUNDS = 12
 RESOLUTION = 1e-14
 """Of a distance that is a difference of inner products, as a share of the model's own."""
 LARGEST_JOINT_CORE = 1 << 24
+FINEST_STEP = 2.0**-54
+"""As a share of the core's norm. A finer step gives levels that the coder cannot hold."""
 
 
 class Packed(NamedTuple):
@@ -62,11 +64,12 @@ def quantise(
 
     if name == "auto":
         step, best = unit * _likely_step(stored.model, budget, unit), None
+        finest = FINEST_STEP * unit * float(np.linalg.norm(core_of(stored.model) / unit))
         for attempt in range(ROUNDS):
-            packed = trial(Auto(step))
+            packed = trial(Auto(max(step, finest)))
             if packed.moved <= budget and (best is None or packed.moved > best.moved):
                 best = packed
-            if best and (best.moved >= CLOSE_ENOUGH * budget or attempt >= 4):
+            if step <= finest or (best and (best.moved >= CLOSE_ENOUGH * budget or attempt >= 4)):
                 break
             step *= min(max((AIM * budget / max(packed.moved, 1e-300)) ** 0.53, 0.25), 4)
         best = best or packed

@@ -31,10 +31,11 @@ def sample_spectrum(samples: Samples) -> Spectrum | None:
     counts, step = np.zeros(1), samples.amplitude
     for plane, holes, marks in zip(samples.planes, samples.holes, samples.marks, strict=True):
         boxes, tree = _blocks(plane.shape)
-        blocks = np.concatenate([plane[box] for box in boxes], dtype=np.float64)
+        blocks = np.concatenate([plane[box] for box in boxes])
         if holes is not None:
             blocks[np.concatenate([holes[box] for box in boxes])] = marks[2]
-        values = ((blocks - float(marks[2])) / step).astype(np.float32, order="C")
+        centred = np.subtract(blocks, float(marks[2]), dtype=np.float64)
+        values = (centred / step).astype(np.float32, order="C")
         counts = counts + size_histogram(fit_tiles(values.reshape(-1), values.shape, tree, 0)[0])
     return Spectrum(counts, step, sum(plane.size for plane in samples.planes))
 

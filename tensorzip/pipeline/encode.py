@@ -226,6 +226,11 @@ class _Job:
         encoder = ModelEncoder(part, cuts, self._settings, self._workers, progress)
         for kind, payload in encoder.records():
             writer.add(kind, index, payload)
+        if encoder.too_coarse:
+            self._notes.append(
+                "quantisation costs more than 0.05 dB, as the values lie far from zero "
+                "for their range; subtract their mean, or use a quality target"
+            )
         self._summaries[index] = encoder.summary()
 
     def _add_bricks(

@@ -95,6 +95,8 @@ class ModelEncoder:
         self._has_holes = self._survey.valid < variable.samples
         self._errors: list[Error] = []
         self._ranks: Shape = ()
+        self.too_coarse = False
+        """Whether even the quantiser's finest setting has cost more than is allowed."""
 
     def records(self) -> Iterator[tuple[int, bytes]]:
         """The kinds and payloads: a model for each tile, then any bricks that mend them."""
@@ -142,10 +144,13 @@ class ModelEncoder:
         ends = np.stack([self._survey.findings[number].ends for number in numbers])
         ends = np.stack([np.fmin.reduce(ends[..., 0]), np.fmax.reduce(ends[..., 1])], axis=-1)
         model = self._fit(tile)
-        if recipe.bound is not None or np.abs(np.nan_to_num(ends)).max() > 50 * self._peak:
+        ends = np.nan_to_num(ends).astype(variable.dtype)
+        # The decoder clamps in the model's precision, and float32 rounds wide integers outward.
+        limit = min(50 * self._peak, math.inf if variable.dtype.kind == "f" else 2**24)
+        if recipe.bound is not None or max(map(magnitude_of, ends)) > limit:
             model = replace(model, precision="float64")
         mended = self._has_holes or recipe.bound is not None
-        stored = StoredModel(model, np.nan_to_num(ends).astype(variable.dtype), mended)
+        stored = StoredModel(model, ends, mended)
 
         def error_of(candidate: StoredModel) -> Error:
             shared = repeat(tile), repeat(candidate), repeat(recipe)
@@ -165,6 +170,8 @@ class ModelEncoder:
             if loss <= room or any(widths):
                 break
             budget = min(packed.moved, budget) * max(0.9 * room / loss, 0.05)
+        else:
+            self.too_coarse |= room > 0
         return packed, error
 
     def operand(self, tile: Box) -> tensor.Operand:
@@ -213,6 +220,8 @@ class ModelEncoder:
             values: np.ndarray = np.array(plane, self._work)
         if holes is not None:
             fill_smoothly(values, holes)
+            if holes.all():
+                values += sum(self._survey.ends) / 2
         return values
 
 

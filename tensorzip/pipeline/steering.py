@@ -25,6 +25,9 @@ FORECAST_ERROR = 0.08
 REACH = 1.0
 """How far, in positions, some bricks may stray from the rest to make up a small miss."""
 ROUNDS = 12
+PLAN_SHIFTS = (0, 0, 1.5, -1.5, 3, -3)
+"""With few coefficients, the cost can jump over its window. Tiles that are planned again, this far
+from the position that was found, jump elsewhere."""
 
 
 @dataclass(frozen=True)
@@ -71,14 +74,21 @@ def steer(
         trust = spent / guessed if spent > 0 and guessed > 0 else 1.0
         position = goal.solve(remaining * trust, (low + high) / 2)
         later = max(1 - value_at(guess, position) / value_at(remaining, position), 0) * high
-        plans = workers.keep(_plan, part.pieces(workers, batch), repeat(recipe), repeat(position))
-        wave = _Wave(plans, batch, goal, workers)
-        position = wave.settle(
-            position, low - later * (1 + LATER_SLACK), high - later * (1 - LATER_SLACK)
-        )
-        spent, guessed = spent + wave.total, guessed + value_at(guess, position)
-        yield from wave.coded
-        del plans, wave
+        low, high = low - later * (1 + LATER_SLACK), high - later * (1 - LATER_SLACK)
+        total, coded = -math.inf, []
+        for shift in PLAN_SHIFTS:
+            shared = repeat(recipe), repeat(position + shift)
+            plans = workers.keep(_plan, part.pieces(workers, batch), *shared)
+            wave = _Wave(plans, batch, goal, workers)
+            position = wave.settle(position, low, high)
+            if wave.total > total:
+                total, coded = wave.total, wave.coded
+            jumped = wave.total < low <= high < wave.highest and not wave.is_exact
+            del plans, wave
+            if not jumped:
+                break
+        spent, guessed = spent + total, guessed + value_at(guess, position)
+        yield from coded
 
 
 def first_forecast(finding: Finding, recipe: Recipe) -> Forecast:
@@ -99,6 +109,12 @@ class _Wave:
         self._all = list(range(len(plans)))
         self._costs = np.zeros(len(plans))
         self.coded = [Coded(b"", Error())] * len(plans)
+        self.highest = 0.0
+        """Of the totals that were tried."""
+
+    @property
+    def is_exact(self) -> bool:
+        return not any(coded.error.largest for coded in self.coded)
 
     @property
     def total(self) -> float:
@@ -117,8 +133,8 @@ class _Wave:
             self._code(chosen, position)
             if self.total <= high and (best is None or self.total > best[1].sum()):
                 best = list(self.coded), self._costs.copy()
-            exact = not any(coded.error.largest for coded in self.coded)
-            if self.total <= high and (self.total >= low or exact):
+            self.highest = max(self.highest, self.total)
+            if self.total <= high and (self.total >= low or self.is_exact):
                 return usual
             fewer = self._enough(chosen, position, self.total - aim)
             if len(fewer) < len(chosen) and search.is_new:
@@ -147,7 +163,7 @@ class _Wave:
         if len(rest) < 2:
             return self._all, position
         self._code(first, position)
-        if not any(coded.error.largest for coded in self.coded):
+        if self.is_exact:
             return rest, position
         done, ahead = (self._curves[each].sum(axis=0) for each in (first, rest))
         trust = self.total / value_at(done, position) if self.total else 1.0

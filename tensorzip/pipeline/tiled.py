@@ -8,7 +8,7 @@ from itertools import repeat
 from tensorzip.codec.brick import exact_brick
 from tensorzip.codec.brick_encoder import Coded, Plan, Recipe, Samples
 from tensorzip.codec.effort import EFFORTS
-from tensorzip.codec.forecast import position_of
+from tensorzip.codec.forecast import POSITIONS, position_of
 from tensorzip.codec.rounding import Error, total_error
 from tensorzip.container.trailer import Summary
 from tensorzip.dataset import Variable
@@ -176,7 +176,7 @@ def _exact(piece: Piece, recipe: Recipe) -> Coded:
 def _bound_position(recipe: Recipe) -> float:
     assert recipe.bound is not None
     allowed = recipe.bound if recipe.variable.dtype.kind == "f" else math.floor(recipe.bound) + 0.5
-    return position_of(BOUND_STEP * min(allowed, 1e300), recipe.unit)
+    return min(position_of(BOUND_STEP * min(allowed, 1e300), recipe.unit), float(POSITIONS[-1]))
 
 
 def _bounded(piece: Piece, recipe: Recipe) -> Coded:
