@@ -185,11 +185,11 @@ class Plan:
         if not samples.approximable:
             return
         finest = position_of(FINEST_PLANNED * samples.amplitude, recipe.unit)
-        self.double = position < finest + (0 if recipe.bound is None else 12)
+        self.double = position < finest + (0 if recipe.bound is None else 16)
         self.step = step_at(min(max(position, finest), finest + 100), recipe.unit)
         counts = np.zeros(1)
         for index, values in enumerate(samples.in_steps(self.step, self.precision)):
-            tree = choose_tiles(
+            tree, spectra = choose_tiles(
                 values.astype(np.float32, copy=False), self._largest_tile(), recipe.effort
             )
             cores, factors = fit_tiles(
@@ -199,6 +199,7 @@ class Plan:
                 recipe.effort.fibres_per_column,
                 recipe.effort.relaxations,
                 self._leeway(index, values),
+                None if self.double else spectra,
             )
             self.tiles.append((tree, factors, cores))
             counts = counts + size_histogram(cores)

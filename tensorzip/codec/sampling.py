@@ -50,4 +50,4 @@ def _blocks(shape: Shape) -> tuple[list[Box], bytes]:
     starts = (places * (np.subtract(shape, block) + 1)).astype(int)
     boxes = [tuple(map(slice, start, start + block)) for start in starts]
     stack = np.empty((count * block[0], *block[1:]), np.float32)
-    return boxes, choose_tiles(stack, block, EFFORTS["fast"])
+    return boxes, choose_tiles(stack, block, EFFORTS["fast"])[0]

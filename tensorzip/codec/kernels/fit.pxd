@@ -5,6 +5,7 @@ cdef struct Fit:
     int* pool
     int done
     Learner learner
+    bint has_spectra
     int relaxations
     void* lowest
     void* highest

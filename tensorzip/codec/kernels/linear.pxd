@@ -4,6 +4,8 @@ cdef enum:
     MAX_AXES = 5
     MAX_SIDE = 256
     MAX_DEPTH = 64
+    # Larger than any coefficient that the tile search sees.
+    OVERWRITTEN = 1 << 30
     # A split is axis * PLACES + place, and cuts its axis at place / PLACES.
     PLACES = 16
     COSINES = 4 * MAX_SIDE
@@ -38,3 +40,4 @@ cdef void mode_product(
 ) noexcept nogil
 cdef floating* dct_matrix(int size, floating* like) noexcept nogil
 cdef floating* dct_all_axes(floating* values, Tile* tile, floating* spare, bint forward) noexcept nogil
+cdef void gather_dct(floating* samples, Tile* tile, floating* out, floating* spare) noexcept nogil

@@ -211,3 +211,19 @@ def dct_all_axes(
             )
             values, spare = spare, values
     return values
+
+
+def gather_dct(
+    samples: pointer[cython.floating],
+    tile: pointer[Tile],
+    out: pointer[cython.floating],
+    spare: pointer[cython.floating],
+) -> cython.void:
+    """The packed DCT of a tile of `samples`."""
+    own = packed(tile)
+    # Each product changes buffers, so the copy goes where the last one will end in `out`.
+    for axis in range(tile.axes):
+        if tile.shape[axis] > 1:
+            out, spare = spare, out
+    copy_tile(samples, tile, out, cython.address(own))
+    dct_all_axes(out, cython.address(own), spare, True)

@@ -13,6 +13,7 @@ cdef struct Search:
     Learner learner
     float* first
     float* second
+    float* spare
     int* pool
 
 cdef struct Choice:

@@ -10,12 +10,13 @@ from cython.cimports.tensorzip.codec.kernels.fibres import bit_cost, draw_fibres
 from cython.cimports.tensorzip.codec.kernels.learn import learn_factors, new_learner
 from cython.cimports.tensorzip.codec.kernels.linear import (
     MAX_DEPTH,
+    OVERWRITTEN,
     PLACES,
     Tile,
     copy_tile,
-    dct_all_axes,
     dct_matrix,
     first_part,
+    gather_dct,
     mode_product,
     multiply,
     packed,
@@ -153,7 +154,7 @@ def _grow(
     tile: pointer[Tile],
     losses: cython.int,
 ) -> cython.float:
-    """Append the best subtree for a packed tile's DCT and return its cost. It spends `values`."""
+    """Append the best subtree for a packed tile's DCT, leave its tiles' DCTs, return its cost."""
     node = search.length
     search.tree[node] = 0
     search.length += 1
@@ -176,7 +177,7 @@ def _grow(
     # Learned factors gain more on a large tile than on its halves.
     split *= 1 if search.judge else LARGE_TILE_BONUS
     if split >= cost:
-        search.length = node + 1
+        search.length, values[0] = node + 1, OVERWRITTEN
         return cost
     search.tree[node] = choice.split
     return split
@@ -185,7 +186,7 @@ def _grow(
 @cython.cfunc
 @cython.nogil
 def _cut(
-    search: pointer[Search], samples: p_float, tile: pointer[Tile], buffers: p_float
+    search: pointer[Search], samples: p_float, tile: pointer[Tile], spectra: p_float
 ) -> cython.void:
     """Halve sides that are too long, the longest first, then search."""
     longest: cython.int = -1
@@ -198,19 +199,23 @@ def _cut(
         search.length += 1
         for i in range(2):
             part = part_of(tile, longest * PLACES + PLACES // 2, i)
-            _cut(search, samples, cython.address(part), buffers)
+            _cut(search, samples, cython.address(part), spectra)
+            spectra += volume(cython.address(part))
     elif search.fibres:
-        own, spare = packed(tile), buffers + volume(tile)
-        copy_tile(samples, tile, buffers, cython.address(own))
-        values = dct_all_axes(buffers, cython.address(own), spare, True)
-        _grow(search, values, spare if values == buffers else buffers, cython.address(own), 0)
+        own = packed(tile)
+        gather_dct(samples, tile, spectra, search.spare)
+        _grow(search, spectra, search.spare, cython.address(own), 0)
     else:
-        search.tree[search.length] = 0
+        search.tree[search.length], spectra[0] = 0, OVERWRITTEN
         search.length += 1
 
 
-def choose_tiles(samples: np.ndarray, largest: tuple, effort: Effort) -> bytes:
-    """The tree in pre-order: 0 for a tile, or else a split. `samples` is float32, in steps."""
+def choose_tiles(samples: np.ndarray, largest: tuple, effort: Effort) -> tuple[bytes, np.ndarray]:
+    """The tree in pre-order (0 for a tile, or else a split), and the tiles' DCTs in that order.
+
+    `samples` is float32, in steps. A DCT that is not at hand starts with OVERWRITTEN.
+    """
+    spectra: cython.float[::1] = np.empty(samples.size, np.float32)
     flat: cython.float[::1] = samples.reshape(-1)
     tile = whole_tile(samples.shape)
     count = volume(cython.address(tile))
@@ -226,7 +231,8 @@ def choose_tiles(samples: np.ndarray, largest: tuple, effort: Effort) -> bytes:
     search.first = cast(p_float, scratch.take(count, 4))
     search.second = cast(p_float, scratch.take(count, 4))
     search.pool = cast(p_int, scratch.take(tile.axes * (4 * count), 4))
-    buffers = cast(p_float, scratch.take(2 * count, 4))
+    search.spare = cast(p_float, scratch.take(count, 4))
+    first, out = cython.address(flat[0]), cython.address(spectra[0])
     with cython.nogil:
-        _cut(cython.address(search), cython.address(flat[0]), cython.address(tile), buffers)
-    return search.tree[: search.length]
+        _cut(cython.address(search), first, cython.address(tile), out)
+    return search.tree[: search.length], np.asarray(spectra)
