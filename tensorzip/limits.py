@@ -11,13 +11,21 @@ IMAGE_SAMPLES = 1 << 28
 """In the last two axes, or in the last one if there are only two."""
 BRICK_SAMPLES = 1 << 21
 BRICKS = 1 << 23
+"""In all of a file's variables."""
+SMALL_BRICKS = 256
+SMALL_BRICK_SAMPLES = 1 << 12
+"""A model's bricks need no records, so only SMALL_BRICKS a tile may be smaller than this."""
 VARIABLES = 1 << 16
 HEADER_BYTES = 16 << 20
 RECORD_BYTES = 1 << 30
+ATTACHMENTS = 16
 ATTACHMENT_BYTES = 1 << 30
 """Audio and subtitle tracks have no limit."""
 MODEL_ELEMENTS = 1 << 26
 RANK = 4096
+SALVAGE_SAMPLES = 1 << 28
+SALVAGE_FACTOR = 100
+"""A salvage covers at most SALVAGE_SAMPLES, and this many times the samples that are left."""
 
 
 def check(value: int, limit: int, what: str, fix: str = "") -> None:

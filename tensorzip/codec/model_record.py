@@ -122,7 +122,8 @@ def parse_model(data: bytes, variable: Variable, tile: Shape) -> StoredModel:
     quantiser = list(QUANTISERS.values())[parser.varint(len(QUANTISERS) - 1)]
     count, planes = parser.varint(limits.RANK, 1), len(variable.plane_steps)
     ends = parser.samples(variable.dtype, 2 * planes).reshape(planes, 2)
-    require(variable.dtype.kind != "b" and np.isfinite(ends).all(), "a model's range")
+    is_range = np.isfinite(ends).all() and (ends[:, 0] <= ends[:, 1]).all()
+    require(variable.dtype.kind != "b" and is_range, "a model's range")
     most = (limits.RANK,) if flags & CP else shape
     core_shapes = [tuple(parser.varint(side, 1) for side in most) for _ in range(count)]
     check_size(shape, tuple(map(sum, zip(*core_shapes, strict=True))))

@@ -3,6 +3,7 @@
 import json
 import math
 import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -35,11 +36,20 @@ class Cuts:
     def check(self, variable: Variable) -> None:
         limits.check_variable(variable)
         limits.check(math.prod(self.brick), limits.BRICK_SAMPLES, "samples in a brick")
-        limits.check(self.bricks(variable.shape).count, limits.BRICKS, "bricks", "use larger tiles")
+        most = limits.BRICKS
+        if self.tile:
+            small = limits.SMALL_BRICKS * self.tiles(variable.shape).count
+            most = min(most, small + math.prod(variable.shape) // limits.SMALL_BRICK_SAMPLES)
+        limits.check(self.bricks(variable.shape).count, most, "bricks", "use larger tiles")
         for cell in filter(None, (self.brick, self.tile)):
             for axis, step in zip((-2, -1), variable.subsampling, strict=True):
                 uncut = cell[axis] >= variable.shape[axis]
                 require(uncut or cell[axis] % step == 0, "a cut through a chroma sample")
+
+
+def check_brick_count(variables: Sequence[Variable], cuts: Sequence[Cuts]) -> None:
+    grids = (each.bricks(variable.shape) for variable, each in zip(variables, cuts, strict=True))
+    limits.check(sum(grid.count for grid in grids), limits.BRICKS, "bricks", "split the file")
 
 
 @dataclass(frozen=True)
@@ -53,6 +63,7 @@ class Header:
     def pack(self) -> bytes:
         description = self.description
         limits.check(len(self.cuts), limits.VARIABLES, "variables", "pick one with --variable")
+        check_brick_count(description.variables, self.cuts)
         metadata = json.dumps(description.metadata, separators=(",", ":")).encode()
         parts = [
             *map(binary.text, (description.format, description.name, self.settings)),

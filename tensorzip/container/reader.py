@@ -8,7 +8,7 @@ from dataclasses import replace
 from tensorzip import limits
 from tensorzip.binary import Parser, require
 from tensorzip.container import attachments, records
-from tensorzip.container.header import Header
+from tensorzip.container.header import Header, check_brick_count
 from tensorzip.container.records import Key, Origin, Place, parse_head, read_range, unpack_record
 from tensorzip.container.trailer import POINTER_BYTES, Run, Summary, parse_trailer
 from tensorzip.dataset import Variable
@@ -41,6 +41,9 @@ class Container:
             self._places.clear()
             self._scan(start)
         variables = tuple(map(self._with_length, range(len(self.header.cuts))))
+        check_brick_count(variables, self.header.cuts)
+        attached = sum(kind == records.ATTACHMENT for kind, _ in self._places)
+        limits.check(attached, limits.ATTACHMENTS, "attachments")
         self.description = replace(self.header.description, variables=variables)
 
     def place(self, key: Key) -> Place | None:
@@ -57,6 +60,10 @@ class Container:
         for (kind, owner), places in self._places.items():
             if kind in kinds or not kinds:
                 yield from (Key(kind, owner, number) for number in places)
+
+    def numbers(self, kind: int, owner: int, count: int) -> list[int]:
+        """Which of the first `count` records of a kind and owner are there."""
+        return sorted(number for number in self._places.get((kind, owner), ()) if number < count)
 
     def read(self, key: Key) -> bytes:
         place = self.place(key)
@@ -154,6 +161,8 @@ class Container:
             kind, grid = (records.MODEL, cuts.tiles) if cuts.tile else (records.BRICK, cuts.bricks)
             found = len(self._places.get((kind, index), ()))
             require(found == grid(variable.shape).count, "the index does not match the shape")
+            bricks = len(self._places.get((records.BRICK, index), ()))
+            require(bricks in (0, cuts.bricks(variable.shape).count), "bricks are missing")
         return variable
 
     def _salvaged_length(self, index: int) -> int:
@@ -162,8 +171,13 @@ class Container:
             return Parser(place.read()).varint(least=1)
         shape, cuts = self.header.description.variables[index].shape, self.header.cuts[index]
         per_layer = cuts.bricks((1, *shape[1:])).count
-        last = max(self._places.get((records.BRICK, index), ()), default=0)
-        return (last // per_layer + 1) * cuts.brick[0]
+        bricks = self._places[records.BRICK, index]
+        first = max(bricks, default=0) // per_layer * per_layer
+        if first and not (first in bricks and sum(bricks.get(first - 1, ())) == bricks[first][0]):
+            # The gap may have held the length, and at a wrong depth bricks give wrong values.
+            for number in [number for number in bricks if number >= first]:
+                del bricks[number]
+        return (first // per_layer + 1) * cuts.brick[0]
 
 
 def _file_size(path: str | os.PathLike[str]) -> int:

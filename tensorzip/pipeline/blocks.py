@@ -51,7 +51,8 @@ class Block:
                 if not self.salvage:
                     return outs, lost
         if means:
-            means.write(outs)
+            with np.errstate(all="ignore"):
+                means.write(outs)
         return outs, lost
 
 

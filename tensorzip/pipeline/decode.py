@@ -14,14 +14,14 @@ from typing import TYPE_CHECKING, BinaryIO
 import numpy as np
 
 from tensorzip.codec.brick import Ranges
-from tensorzip.container import attachments, records
+from tensorzip.container import attachments, gaps, records
 from tensorzip.container.header import Cuts
 from tensorzip.container.reader import SALVAGE_HINT, Container
 from tensorzip.container.records import Key, Place
 from tensorzip.dataset import Box, Planes, Shape, Slab, Source, Variable, box_shape, slab_boxes
 from tensorzip.errors import DamagedError
 from tensorzip.file_array import FileArray
-from tensorzip.grid import shifted
+from tensorzip.grid import Grid, shifted
 from tensorzip.pipeline.blocks import Block, Cell
 from tensorzip.pipeline.cutting import LAYER_BYTES
 from tensorzip.pipeline.selection import Selection
@@ -63,7 +63,7 @@ class VariableDecoder:
         self._workers, self._losses, self._preview = workers, losses, (ranks, blocks)
         self._bricks = cuts.bricks(variable.shape)
         self.tiles = cuts.tiles(variable.shape) if cuts.tile else None
-        self._models: OrderedDict[int, StoredModel] = OrderedDict()
+        self._models: OrderedDict[int, StoredModel | str] = OrderedDict()
         self._lock = threading.Lock()
 
     def read(self, window: Ranges) -> Planes:
@@ -100,27 +100,55 @@ class VariableDecoder:
                     (slice(box[0].start + rows.start, box[0].stop + rows.start), *box[1:]), planes
                 )
 
-    def check(self) -> None:
-        """Decode every brick and keep nothing."""
-        window = tuple(map(range, self.variable.shape))
-        for _ in self._decoded(window, self._bricks.boxes()):
-            pass
+    def check(self, container: Container) -> None:
+        """Decode every record and keep nothing, in time that the file's size bounds."""
+        mended = self.tiles is None
+        if self.tiles:
+            for number in self._found(container, records.MODEL, self.tiles):
+                try:
+                    mended |= self.model(number).mended
+                except DamagedError as error:
+                    self._lose(self.tiles.box(number), str(error))
+        if mended or container.place(Key(records.BRICK, self._index)):
+            boxes = map(self._bricks.box, self._found(container, records.BRICK, self._bricks))
+            for _ in self._decoded(tuple(map(range, self.variable.shape)), list(boxes)):
+                pass
 
     def model(self, number: int) -> "StoredModel":
-        from tensorzip.codec.model_record import parse_model
-
-        assert self.tiles is not None
         with self._lock:
             if number not in self._models:
-                place = self._place(Key(records.MODEL, self._index, number))
-                if place is None:
-                    raise DamagedError("a record is missing")
-                model = parse_model(place.read(), self.variable, box_shape(self.tiles.box(number)))
-                self._models[number] = model.preview(*self._preview)
+                try:
+                    self._models[number] = self._read_model(number)
+                except DamagedError as error:
+                    self._models[number] = str(error)  # Or each of its bricks would try again.
                 if len(self._models) > CACHED_MODELS:
                     self._models.popitem(last=False)
             self._models.move_to_end(number)
-            return self._models[number]
+            if isinstance(model := self._models[number], str):
+                raise DamagedError(model)
+            return model
+
+    def _read_model(self, number: int) -> "StoredModel":
+        from tensorzip.codec.model_record import parse_model
+
+        assert self.tiles is not None
+        place = self._place(Key(records.MODEL, self._index, number))
+        if place is None:
+            raise DamagedError("a record is missing")
+        model = parse_model(place.read(), self.variable, box_shape(self.tiles.box(number)))
+        return model.preview(*self._preview)
+
+    def _found(self, container: Container, kind: int, grid: Grid) -> list[int]:
+        numbers = container.numbers(kind, self._index, grid.count)
+        for box in gaps.missing_boxes(grid, numbers):
+            self._lose(box, "a record is missing or damaged")
+        return numbers
+
+    def _lose(self, box: Box, cause: str) -> None:
+        loss = Loss(region_text(self.variable, box), cause)
+        if self._losses is None:
+            raise DamagedError(f"{loss}; {SALVAGE_HINT}")
+        self._losses.append(loss)
 
     def _held(self, window: Ranges, shaped: Variable) -> Iterator[Slab]:
         planes = self.read(window)
@@ -179,10 +207,7 @@ class VariableDecoder:
         workers = self._workers if len(boxes) > 1 or not self._workers.shares_memory else Workers(1)
         for planes, lost in workers.map(Block.decode, blocks, *outs):
             for box, cause in lost:
-                loss = Loss(region_text(self.variable, box), cause)
-                if self._losses is None:
-                    raise DamagedError(f"{loss}; {SALVAGE_HINT}")
-                self._losses.append(loss)
+                self._lose(box, cause)
             yield planes
 
     def _block(self, window: Ranges, box: Box) -> Block:
@@ -243,13 +268,16 @@ class Archive(Source):
             stored, variables=tuple(map(Selection.shaped, stored.variables, self._windows))
         )
         self._attachments: dict[str, BinaryIO] | None = None
+        self._is_backed = bool(container.summaries)
 
     def slabs(self, index: int) -> Iterator[Slab]:
+        self._check_backed()
         for slab in self.decoders[index].slabs(self._windows[index]):
             yield slab
             self._progress(sum(plane.size for plane in slab.planes))
 
     def read(self, index: int) -> Planes:
+        self._check_backed()
         return self.decoders[index].read(self._windows[index])
 
     def attachments(self) -> Mapping[str, BinaryIO]:
@@ -279,6 +307,11 @@ class Archive(Source):
         for stream in (self._attachments or {}).values():
             stream.close()
 
+    def _check_backed(self) -> None:
+        if not self._is_backed:
+            gaps.check_worth_salvaging(self._container, self._windows)
+            self._is_backed = True
+
     def _lose(self, what: str, error: DamagedError) -> None:
         loss = Loss(what, str(error))
         if not self._salvage:
@@ -291,5 +324,5 @@ def find_damage(container: Container, workers: Workers) -> list[str]:
     with Archive(container, workers, salvage=True) as archive:
         archive.check_other_records()
         for decoder in archive.decoders:
-            decoder.check()
+            decoder.check(container)
         return [*container.problems, *dict.fromkeys(map(str, archive.losses))]
