@@ -1,0 +1,38 @@
+"""Adds the golden files that are missing: `PYTHONPATH=tests python -m golden.generate`.
+
+A file that exists is never written again. It stands for the files that users already have.
+"""
+
+import io
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from golden import invalid_cases, valid_cases
+from golden.files import FOLDER, tensorzip_results
+
+
+def write_new(path, content):
+    path.parent.mkdir(exist_ok=True)
+    with open(path, "xb") as file:
+        file.write(content)
+    print("wrote", path.name, len(content))
+
+
+def main():
+    with tempfile.TemporaryDirectory() as sources:
+        for name, drift, make in valid_cases.cases(Path(sources)):
+            path = FOLDER / "valid" / f"{name}.tzp"
+            if not path.exists():
+                data, expected = make(), io.BytesIO()
+                np.savez_compressed(expected, drift=drift, **tensorzip_results(data))
+                write_new(path.with_suffix(".npz"), expected.getvalue())
+                write_new(path, data)
+    for error, files in invalid_cases.cases().items():
+        for name, data in files.items():
+            if not (path := FOLDER / "invalid" / f"{name}.{error}.tzp").exists():
+                write_new(path, data)
+
+
+if __name__ == "__main__":
+    main()
