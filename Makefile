@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 KERNELS := $(wildcard tensorzip/codec/kernels/*.py tensorzip/codec/kernels/*.pxd)
 
-.PHONY: demo test lint clean
+.PHONY: demo test fuzz lint clean
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
@@ -25,6 +25,11 @@ demo: $(VENV)/installed
 
 test: $(VENV)/installed-dev
 	$(BIN)/python -m pytest -q
+
+# Hostile files against a copy of the package whose kernels have AddressSanitizer.
+FUZZ_INPUTS ?= 100000
+fuzz: $(VENV)/installed-dev
+	$(BIN)/python tests/fuzz/sanitised.py build/fuzz --count $(FUZZ_INPUTS)
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .

@@ -1,0 +1,71 @@
+"""A long fuzz run, which `make fuzz` starts through sanitised.py.
+
+FOLDER/current.NUMBER.tzp is the input in hand, so it is what a crash or a hang leaves behind.
+`--first NUMBER --count 1` runs it again.
+"""
+
+import argparse
+import faulthandler
+import os
+import resource
+import signal
+import sys
+import time
+import traceback
+from collections import Counter
+from pathlib import Path
+
+from fuzz.target import case, outcome
+
+from tensorzip.codec.kernels import entropy
+
+HANG_SECONDS = 30
+MOST_MEGABYTES = 1500
+
+
+def peak_megabytes():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10
+
+
+def run(folder, numbers):
+    outcomes, slowest, started = Counter(), (0.0, 0), time.monotonic()
+    for done, number in enumerate(numbers, 1):
+        data, action, rng = case(number)
+        current = folder / f"current.{number}.tzp"
+        current.write_bytes(data)
+        signal.alarm(HANG_SECONDS)
+        before = time.monotonic()
+        try:
+            outcomes[outcome(data, action, rng, folder)] += 1
+        except Exception:
+            outcomes["failed"] += 1
+            print(f"input {number} fails in {action.__name__}:", traceback.format_exc(), flush=True)
+            current.rename(folder / f"failed.{number}.tzp")
+        slowest = max(slowest, (time.monotonic() - before, number))
+        if peak_megabytes() > MOST_MEGABYTES:
+            sys.exit(f"input {number} takes {peak_megabytes()} MB in {action.__name__}")
+        current.unlink(missing_ok=True)
+        if done % 5000 == 0 or done == len(numbers):
+            print(
+                f"{done} inputs in {time.monotonic() - started:.0f} s, peak {peak_megabytes()} MB,",
+                f"slowest {slowest[0]:.1f} s (input {slowest[1]}): {dict(outcomes)}",
+                flush=True,
+            )
+    return outcomes["failed"]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--first", type=int, default=0)
+    parser.add_argument("--count", type=int, default=100_000)
+    arguments = parser.parse_args()
+    if os.environ.pop("LD_PRELOAD", None):  # ffmpeg runs without it.
+        assert Path(entropy.__file__).is_relative_to(arguments.folder), "these kernels are plain"
+    faulthandler.register(signal.SIGALRM, chain=True)  # Show where it hangs, and then die of it.
+    numbers = range(arguments.first, arguments.first + arguments.count)
+    sys.exit(bool(run(arguments.folder, numbers)))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,164 @@
+"""Hostile files made from the golden ones. Nearly all have valid checksums."""
+
+import copy
+import json
+import math
+import random
+from dataclasses import replace
+from functools import cache
+
+from container.parts import Parts, replaced
+from golden.files import VALID
+
+from tensorzip import binary
+from tensorzip.container import attachments, records
+from tensorzip.container.header import DTYPES
+from tensorzip.dataset import COLOURS
+from tensorzip.errors import DamagedError
+
+NUMBERS = [0, 1, 2, 3, 4, 5, 7, 8, 16, 17, 64, 255, 256, 257, 4096, 65536]
+NUMBERS += [2**21, 2**31 - 1, 2**31, 2**32, 2**42, 2**63, 2**64]
+REALS = [0.0, -0.0, 1.0, -1.0, 50.0, 5e-324, 1e-300, 1e39, 1.7e308, -1.7e308, math.inf, math.nan]
+TEXTS = ["", ".", "../up", "a/b", "-i", "%d%s", "a\nb: c", "\x1b[2J", "\0", "\udc80", "x" * 300]
+VALUES = [None, True, -1, 0, 3, 2**70, 0.5, math.nan, "1/0", [], [[]], [1, 2], {}, {"a": 1}, *TEXTS]
+FORMATS = ["array", "npy", "npz", "raw", "images", "tiff", "nifti", "nrrd", "hdf5", "netcdf"]
+FORMATS += ["zarr", "video", "later"]
+
+
+@cache
+def seeds():
+    return [Parts.of(path.read_bytes()) for path in VALID]
+
+
+def mutated(rng: random.Random):
+    parts = rng.choice(seeds())
+    for _ in range(rng.choice([1, 1, 1, 2, 3])):
+        changes = [change_payload] * 8 + [change_shape] * 3 + [change_variable, change_records]
+        if parts.header.description.format != "array":
+            changes += [change_metadata, change_attachment] * 3
+        parts = rng.choice(changes)(rng, parts)
+    header, trailer, unindexed, raw = (rng.random() < share for share in (0.05, 0.03, 0.08, 0.03))
+    data = parts.pack(
+        lambda payload: changed_bytes(rng, payload) if header else payload,
+        lambda payload: changed_bytes(rng, payload) if trailer else payload,
+        indexed=not unindexed,
+    )
+    return changed_bytes(rng, data) if raw else data
+
+
+def changed_bytes(rng, data):
+    # A payload's fields come first, and its coded stream after them.
+    at = rng.randrange(min(len(data), rng.choice([8, 48, 1 << 30, 1 << 30])) or 1)
+    head, tail = data[:at], data[at:]
+    match rng.randrange(9):
+        case 0 | 1 | 2 if tail:
+            return head + bytes([tail[0] ^ 1 << rng.randrange(8)]) + tail[1:]
+        case 3:
+            return head + binary.varint(rng.choice(NUMBERS)) + tail[1:]
+        case 4:
+            return head + binary.real(rng.choice(REALS)) + tail[8:]
+        case 5:
+            return head + rng.choice([b"\0", b"\xff"]) * len(tail)
+        case 6:
+            return head + rng.randbytes(len(tail))
+        case 7:
+            return head + tail[rng.choice([1, 2, len(tail)]) :]
+    return head + rng.choice(rng.choice(seeds()).body)[2][rng.choice([0, at]) :]
+
+
+def change_payload(rng, parts):
+    if not parts.body:
+        return parts
+    index = rng.randrange(len(parts.body))
+    return parts.with_payload(changed_bytes(rng, parts.body[index][2]), index)
+
+
+def change_shape(rng, parts):
+    """Mostly so that the number of records still fits, and the kernels get a shape not theirs."""
+    index = rng.randrange(len(parts.header.cuts))
+    cuts, shape = parts.header.cuts[index], parts.header.description.variables[index].shape
+    sizes = [list(shape), list(cuts.brick), list(cuts.tile)]
+    axis, side = rng.randrange(len(shape)), rng.choice([rng.randrange(1, 40), rng.choice(NUMBERS)])
+    how = rng.choice(["all", "all", "all", "one", "one", "insert", "remove"])
+    for each in filter(None, [rng.choice(sizes)] if how == "one" else sizes):
+        if how == "remove" and len(each) > 1:
+            del each[axis]
+        else:
+            each[axis : axis + (how != "insert")] = [side]
+    shape, brick, tile = map(tuple, sizes)
+    changed = parts.with_variable(index, shape=shape)
+    if how in ("insert", "remove"):
+        changed = changed.with_variable(index, axes=())
+    return changed.with_cuts(index, brick=brick, tile=tile)
+
+
+def change_variable(rng, parts):
+    index = rng.randrange(len(parts.header.cuts))
+    options = {
+        "dtype": DTYPES,
+        "colour": COLOURS,
+        "subsampling": [(1, 1), (2, 2), (4, 1), (4, 4), (3, 0)],
+        "bits": [0, 1, 8, 10, 16],
+        "fill_values": [tuple(rng.sample(REALS, 3))],
+        "name": TEXTS,
+        "axes": [tuple(rng.choices([*TEXTS, "x"], k=len(parts.header.cuts[index].brick)))],
+        **dict.fromkeys(["scale", "offset"], REALS),
+        **dict.fromkeys(["transposed", "fastest_first", "exact"], (False, True)),
+    }
+    name = rng.choice(list(options))
+    changed = parts.with_variable(index, **{name: rng.choice(options[name])})
+    return changed.described(format=rng.choice(FORMATS)) if rng.random() < 0.3 else changed
+
+
+def change_records(rng, parts):
+    body, at = list(parts.body), rng.randrange(len(parts.body) + 1)
+    match rng.randrange(4):
+        case 0:
+            del body[at : at + 1]
+        case 1:
+            rng.shuffle(body)
+        case 2:
+            body[at : at + rng.randrange(2)] = [rng.choice(rng.choice(seeds()).body)]
+        case 3:
+            kind = rng.choice([*range(7), records.OPTIONAL])
+            body.insert(at, (kind, rng.randrange(3), binary.varint(rng.choice(NUMBERS))))
+    return replace(parts, body=tuple(body))
+
+
+def changed_json(rng, value):
+    if not (isinstance(value, dict | list) and value) or rng.random() < 0.05:
+        return rng.choice(VALUES)
+    value = copy.copy(value)
+    key = rng.choice(list(value) if isinstance(value, dict) else range(len(value)))
+    if rng.random() < 0.1:
+        del value[key]
+    else:
+        value[key] = changed_json(rng, value[key])
+    return value
+
+
+def change_metadata(rng, parts):
+    donor = rng.choice([parts, parts, rng.choice(seeds())])
+    metadata = donor.header.description.metadata
+    return parts.described(metadata=changed_json(rng, metadata) if metadata else {})
+
+
+def change_attachment(rng, parts):
+    """Inside its deflated stream, and inside its JSON if it is that."""
+    found = [i for i, record in enumerate(parts.body) if record[0] == records.ATTACHMENT]
+    if not found:
+        return change_payload(rng, parts)
+    index = rng.choice(found)
+    kind, owner, chunk = parts.body[index]
+    try:
+        with attachments.joined([chunk]) as stream:
+            stream.seek(0)
+            content = stream.read()
+    except DamagedError:
+        return parts
+    try:
+        content = json.dumps(changed_json(rng, json.loads(content))).encode()
+    except ValueError:
+        content = changed_bytes(rng, content)
+    chunk = binary.text(attachments.name_in(chunk)) + bytes([attachments.LAST]) + content
+    return replace(parts, body=replaced(parts.body, index, (kind, owner, chunk)))

@@ -1,0 +1,104 @@
+"""What one hostile file is put through. Only a TensorzipError may come out."""
+
+import io
+import json
+import math
+import random
+import tempfile
+from pathlib import Path
+
+from fuzz.mutations import mutated
+
+import tensorzip
+from tensorzip import formats
+from tensorzip.container.reader import Container
+from tensorzip.pipeline.decode import Archive
+from tensorzip.pipeline.piped import PipedArchive, open_piped
+from tensorzip.pipeline.selection import Selection
+from tensorzip.pipeline.workers import Workers
+
+MOST_SAMPLES = 1 << 21
+"""A valid file may be vast. Like a careful user, this looks first, and then takes a corner."""
+
+
+def decompress(data, rng, folder, **options):
+    variables = Container(data).description.variables
+    name = rng.choice(variables).name if variables else None
+    tensorzip.decompress(data, variable=name, region=corner(variables), threads=1, **options)
+
+
+def corner(variables):
+    if sum(each.samples for each in variables) <= MOST_SAMPLES:
+        return ()
+    if len(variables) > 1:
+        raise tensorzip.LimitError("a region may leave some variables whole")
+    return (slice(0, 9),) * len(variables[0].shape)
+
+
+def downsample(data, rng, folder):
+    decompress(data, rng, folder, downsample=rng.choice([2, 3, 5, 64]))
+
+
+def preview(data, rng, folder):
+    has_model = any(cuts.tile for cuts in Container(data).header.cuts)
+    options = {"ranks": 2, "blocks": 1} if has_model else {}
+    decompress(data, rng, folder, frames=slice(1, 4), **options)
+
+
+def verify(data, rng, folder):
+    if tensorzip.verify(data, threads=1):
+        raise tensorzip.DamagedError
+
+
+def stats(data, rng, folder):
+    json.dumps(tensorzip.stats(data), allow_nan=False)
+
+
+def salvaged(data):
+    container = Container(data, salvage=True)
+    selection = Selection(corner(container.description.variables))
+    return Archive(container, Workers(1), selection, salvage=True)
+
+
+def salvage(data, rng, folder):
+    with salvaged(data) as archive:
+        archive.check_other_records()
+        for index, variable in enumerate(archive.description.variables):
+            samples = sum(plane.size for slab in archive.slabs(index) for plane in slab.planes)
+            assert samples == variable.samples
+
+
+def pipe(data, rng, folder):
+    source = open_piped(io.BytesIO(data), Workers(1))
+    if not isinstance(source, PipedArchive):
+        return salvage(data, rng, folder)
+    if math.prod(source.description.variables[0].shape[1:]) < MOST_SAMPLES:
+        assert all(slab.planes[0].size for slab in source.slabs(0))
+    return None
+
+
+def write(data, rng, folder):
+    with tempfile.TemporaryDirectory(dir=folder) as scratch, salvaged(data) as archive:
+        inner = Path(scratch, "outer", "inner")
+        inner.mkdir(parents=True)
+        formats.write_source(archive, inner / f"out{formats.default_suffix(archive.description)}")
+        strays = {*Path(scratch).iterdir(), *inner.parent.iterdir()} - {inner, inner.parent}
+        assert not strays, "a file chose where it is written"
+
+
+WEIGHTS = {decompress: 30, downsample: 17, preview: 10, verify: 20, salvage: 8, pipe: 7, stats: 4}
+WEIGHTS[write] = 4
+
+
+def case(number):
+    """The file and what to do with it. The number decides both."""
+    rng = random.Random(number)
+    return mutated(rng), rng.choices(list(WEIGHTS), list(WEIGHTS.values()))[0], rng
+
+
+def outcome(data, action, rng, folder):
+    try:
+        action(data, rng, folder)
+    except tensorzip.TensorzipError as error:
+        return type(error).__name__
+    return "accepted"
