@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 KERNELS := $(wildcard tensorzip/codec/kernels/*.py tensorzip/codec/kernels/*.pxd)
 
-.PHONY: demo test fuzz lint clean
+.PHONY: demo test fuzz lint package bench clean
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
@@ -35,6 +35,24 @@ lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+package: $(VENV)/installed-dev
+	rm -rf dist
+	$(BIN)/python -m build --quiet
+	set -e; samples="$$PWD/samples"; folder="$$(mktemp -d)"; trap 'rm -rf "$$folder"' EXIT; \
+	$(PYTHON) -m venv "$$folder"; "$$folder/bin/pip" install --quiet dist/*.whl; cd "$$folder"; \
+	bin/tensorzip encode "$$samples/bunny.mp4" --ranks 40,40,15 -o bunny.tzp; \
+	bin/tensorzip decode bunny.tzp; \
+	bin/tensorzip stats bunny.tzp "$$samples/bunny.mp4"
+
+# ARRAYS is a folder of .npy arrays on which to run beside the peers.
+bench: $(VENV)/installed-dev
+	$(BIN)/python benchmarks/width.py
+ifdef ARRAYS
+	$(BIN)/python benchmarks/quality.py $(ARRAYS)
+	$(BIN)/python benchmarks/speed.py $(ARRAYS)
+	$(BIN)/python benchmarks/bounds.py $(ARRAYS)
+endif
 
 clean:
 	rm -rf build dist demo $(VENV) tensorzip/codec/kernels/*.so tensorzip/codec/kernels/*.c

@@ -68,7 +68,8 @@ def partial_decodes(stored):
     preview, _ = timed(lambda: tensorzip.decompress(stored, downsample=4), 1)
     print(f"\nFull decode to memory: {whole:.1f} s")
     print(
-        f"A 64³ region: {np.mean(regions) / whole:.2%} of that on average, {max(regions) / whole:.2%} at most"
+        f"A 64³ region: {np.mean(regions) / whole:.2%} of that on average, "
+        f"{max(regions) / whole:.2%} at most"
     )
     print(f"Downsampled by 4: {whole / preview:.1f}× as fast")
 

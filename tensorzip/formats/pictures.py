@@ -64,6 +64,7 @@ def _read_netpbm(content: bytes) -> Picture:
 
 
 def _read_with_pillow(path: Path) -> Picture:
+    """Not through imageio, which hides a palette and turns a grey one into RGB."""
     from PIL import Image
 
     with Image.open(path, formats=("PNG", "JPEG", "BMP", "PPM")) as image:
@@ -117,7 +118,7 @@ def write_picture(path: Path, samples: np.ndarray, metadata: Mapping[str, Any]) 
     elif samples.ndim == 3 and samples.itemsize == 2:
         path.write_bytes(_imagecodecs().png_encode(np.ascontiguousarray(samples)))
     else:
-        _write_with_pillow(path, samples, metadata)
+        _write_with_imageio(path, samples, metadata)
 
 
 def _write_netpbm(path: Path, samples: np.ndarray, maxval: int) -> None:
@@ -130,7 +131,8 @@ def _write_netpbm(path: Path, samples: np.ndarray, maxval: int) -> None:
         file.write(np.ascontiguousarray(samples, samples.dtype.newbyteorder(">")).data)
 
 
-def _write_with_pillow(path: Path, samples: np.ndarray, metadata: Mapping[str, Any]) -> None:
+def _write_with_imageio(path: Path, samples: np.ndarray, metadata: Mapping[str, Any]) -> None:
+    import imageio.v3 as imageio
     from PIL import Image
 
     settings: dict[str, Any] = {}
@@ -139,4 +141,5 @@ def _write_with_pillow(path: Path, samples: np.ndarray, metadata: Mapping[str, A
     if "orientation" in metadata:
         settings["exif"] = Image.Exif()
         settings["exif"][_EXIF_ORIENTATION] = int(metadata["orientation"])
-    Image.fromarray(samples).save(path, **settings)
+    with open(path, "wb") as file:
+        imageio.imwrite(file, samples, plugin="pillow", extension=path.suffix.lower(), **settings)
