@@ -79,7 +79,7 @@ def decompress(
     """
     container = open_container(data)
     selection = Selection(
-        tuple(region),
+        tuple(region) if isinstance(region, tuple | list) else (region,),
         frames,
         () if downsample is None else whole_numbers("downsample", downsample, 1),
         None if ranks is None else whole_numbers("ranks", ranks, 1),

@@ -3,7 +3,6 @@
 import math
 import numbers
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -124,7 +123,7 @@ def parse_size(text: str) -> int:
 
 def whole_numbers(name: str, value: Any, least: int) -> tuple[int, ...]:
     """One integer or several, as a tuple."""
-    values = tuple(value) if hasattr(value, "__len__") and not isinstance(value, str) else (value,)
+    values = _as_tuple(value)
     if not values or not all(_is_whole(each) and each >= least for each in values):
         raise ArgumentError(
             f"{_flag(name)} must be whole numbers of {least} or more, not {value!r}"
@@ -149,17 +148,21 @@ def _converted(name: str, value: Any) -> Any:
             raise ArgumentError(f"{_flag(name)} must be a whole number {accepted}, not {value!r}")
         return int(value)
     if name == "fill_value":
-        values = value if isinstance(value, Sequence) and not isinstance(value, str) else (value,)
+        values = _as_tuple(value)
         if not all(isinstance(each, numbers.Real) for each in values):
             raise ArgumentError(f"--fill-value must be a number, not {value!r}")
         return tuple(map(float, values))
     may_be_zero = name in ("max_error", "tol", "rmse", "rel_error")
-    if not (
-        isinstance(value, numbers.Real) and 0 <= float(value) < math.inf and (value or may_be_zero)
-    ):
+    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    if not (is_number and 0 <= float(value) < math.inf and (value or may_be_zero)):
         accepted = "of 0 or more" if may_be_zero else "above 0"
         raise ArgumentError(f"{_flag(name)} must be a finite number {accepted}, not {value!r}")
     return float(value)
+
+
+def _as_tuple(value: Any) -> tuple[Any, ...]:
+    value = value.tolist() if hasattr(value, "tolist") else value
+    return tuple(value) if hasattr(value, "__len__") and not isinstance(value, str) else (value,)
 
 
 def _is_whole(value: Any) -> bool:

@@ -7,8 +7,10 @@ import numpy as np
 from tensorzip.codec.kernels.arrays import LARGEST_LEVEL
 from tensorzip.codec.rounding import magnitude_of
 
-DRIFT: dict[type, float] = {np.float32: 2.0**-18, np.float64: 2.0**-44}
-"""How far another BLAS may move an approximation, as a share of its largest magnitude."""
+DRIFT: dict[type, float] = {np.float32: 2.0**-17, np.float64: 2.0**-44}
+"""How far another BLAS may move an approximation, as a share of its largest magnitude.
+
+Between OpenBLAS's kernels for x86, the most that was measured is a sixth of this."""
 
 
 def tolerance(bound: float, ends: np.ndarray, fills: np.ndarray, drift: float, work: type) -> float:

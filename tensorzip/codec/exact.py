@@ -66,7 +66,7 @@ def _encode_varying(codes: np.ndarray, least: int, greatest: int) -> bytes:
     # A palette pays where few values recur and have gaps between them.
     gaps = np.count_nonzero(np.diff(some) > 1)
     sparse = 4 * len(some) < min(codes.size, 4096) * 3 and 10 * gaps > 9 * (len(some) - 1)
-    scattered = len(some) <= 32 and int(some[-1]) - int(some[0]) > LARGEST_PALETTE
+    scattered = len(some) <= 32 and int(some[-1]) - int(some[0]) > 8 * len(some)
     if blocky or sparse or scattered or greatest - least == 1:
         palette = np.unique(codes)
         if len(palette) <= LARGEST_PALETTE:

@@ -17,13 +17,17 @@ def storable_fills(values: Sequence[float], dtype: np.dtype) -> np.ndarray:
             fills = np.array(values, np.float64).astype(dtype)
         return fills[np.isfinite(fills)]
     limits = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-    whole = [int(v) for v in values if limits[0] <= v <= limits[1] and v == int(v)]
-    return np.array(whole, dtype)
+    # The greatest 64-bit integers round up when they become floats.
+    whole = [int(v) for v in values if limits[0] <= v <= float(limits[1]) and v == int(v)]
+    return np.array([min(each, limits[1]) for each in whole], dtype)
 
 
 def find_holes(values: np.ndarray, fills: np.ndarray) -> tuple[np.ndarray | None, np.ndarray]:
     """Where the holes are, if there are any, and the least and greatest of the other samples."""
     ends = np.array([values.min(), values.max()])
+    if values.itemsize == 8:
+        # Files hold fill values as floats, so each stands for all the integers that round to it.
+        fills = fills.astype(np.float64)
     if np.isfinite(ends).all() and not ((ends[0] <= fills) & (fills <= ends[1])).any():
         return None, ends
     holes = ~np.isfinite(values)

@@ -110,7 +110,10 @@ class Selection:
 def _range(part: slice | int, length: int, step: int, subsampling: int, name: str) -> range:
     if isinstance(part, slice) and part.step not in (None, 1):
         raise ArgumentError("a region takes no steps; use --downsample")
-    cut = range(length)[part if isinstance(part, slice) else slice(part, part + 1 or None)]
+    try:
+        cut = range(length)[part if isinstance(part, slice) else slice(part, part + 1 or None)]
+    except TypeError as error:
+        raise ArgumentError(f"a region takes whole numbers or slices, not {part!r}") from error
     if not cut:
         raise ArgumentError(f"the region holds nothing of {name}, which runs from 0 to {length}")
     if cut.start % subsampling:
