@@ -22,6 +22,8 @@ ATTACHMENTS = 16
 ATTACHMENT_BYTES = 1 << 30
 """Audio and subtitle tracks have no limit."""
 MODEL_ELEMENTS = 1 << 26
+MODEL_SIDE = 1 << 22
+"""The FFT of a prime length takes hundreds of bytes a sample."""
 RANK = 4096
 SALVAGE_SAMPLES = 1 << 28
 SALVAGE_FACTOR = 100

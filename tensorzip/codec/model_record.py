@@ -94,6 +94,7 @@ def check_size(shape: Shape, core_shape: Shape) -> None:
     limits.check(
         len(core_shape), limits.AXES[-1], "axes of a core, with colour", "use a quality target"
     )
+    limits.check(max(shape), limits.MODEL_SIDE, "samples along an axis of a model", "add --tile")
     limits.check(max(core_shape), limits.RANK, "a rank", fix)
     elements = math.prod(core_shape) + sum(map(math.prod, factor_shapes(shape, core_shape)))
     limits.check(elements, limits.MODEL_ELEMENTS, "numbers in a model", fix)
@@ -131,13 +132,14 @@ def parse_model(data: bytes, variable: Variable, tile: Shape) -> StoredModel:
     with np.errstate(all="ignore"):
         blocks = [quantiser.read(shape, each, parameters, reader) for each in core_shapes]
     reader.finish()
-    require(
-        all(np.isfinite(a).all() for b in blocks for a in (b.core, *b.factors)), "a model overflows"
-    )
     stored = StoredModel(
         _joined(blocks, "float64" if flags & DOUBLE else "float32"), ends, bool(flags & MENDED)
     )
-    return stored.with_factors(inverse_dct) if quantiser is Auto else stored
+    with np.errstate(all="ignore"):
+        stored = stored.with_factors(inverse_dct) if quantiser is Auto else stored
+    numbers = (core_of(stored.model), *stored.model.factors)
+    require(all(np.isfinite(each).all() for each in numbers), "a model overflows")
+    return stored
 
 
 def _summed(factor: np.ndarray, subsampling: int, side: slice, cells: range) -> np.ndarray:

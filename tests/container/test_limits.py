@@ -71,6 +71,7 @@ PAST_A_LIMIT = {
     "bricks: .* split": lambda: many_variables(3, shaped((64, 256, 256), (1, 1, 1))),
     "variables": lambda: CONSTANT.pack(lambda _: bytes(5) + binary.varint(limits.VARIABLES + 1)),
     "attachments": lambda: with_attachments((owner, b"\1a\2") for owner in range(17)),
+    "along an axis of a model": lambda: model((5_000_000, 1, 1), (1, 1, 1), (1 << 20, 1, 1)),
     "a rank": lambda: model((5000, 64, 64), (4097, 1, 1)),
     "numbers in a model": lambda: model((512, 512, 512), (512, 512, 512)),
     "numbers in a model: 409": lambda: model((100_000, 4, 4), (4096,), (4096, 4, 4), flags=1),
