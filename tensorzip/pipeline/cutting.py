@@ -9,7 +9,7 @@ from tensorzip.dataset import Shape, Variable
 BRICK_SAMPLES = 1_300_000
 SMALL_BRICK_SAMPLES = 1 << 18
 """Bricks shrink toward this until there are four: two to try a step, and two to correct it."""
-ALIGNMENT = 8
+ALIGNMENT = 4
 """Cuts fall on multiples of this, so that chroma samples and preview cells stay whole."""
 LAYER_BYTES = 128 << 20
 """A layer is the bricks that share their range of the first axis. It is decoded as a whole."""

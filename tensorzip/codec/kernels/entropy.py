@@ -40,6 +40,8 @@ from tensorzip.binary import Parser, require, varint
 
 # While priors are trained, an array (tables × symbols) in which all writers count their symbols.
 TALLY: object = None
+# In the tables of a group up to here, most levels are zero.
+SPARSE_TABLES = cython.declare(cython.const[cython.int], 24)
 
 # A number is a symbol and this many raw bits; each symbol's range follows the one before.
 _EXTRA = cython.declare(cython.int[SYMBOLS])
@@ -295,11 +297,26 @@ def _put_raw(writer: Writer, value: ulonglong, bits: cython.int) -> cython.void:
 @cython.cfunc
 @cython.inline
 @cython.nogil
+def _slot(cursor: pointer[Cursor]) -> uint:
+    return cursor.state & ((1 << PRECISION) - 1)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
 def _get_symbol(cursor: pointer[Cursor], table: pointer[Table]) -> cython.int:
-    slot: uint = cursor.state & ((1 << PRECISION) - 1)
-    symbol: cython.int = table.lookup[slot >> LOOKUP_SHIFT]
-    while slot >= table.starts[symbol + 1]:
+    symbol: cython.int = table.lookup[_slot(cursor) >> LOOKUP_SHIFT]
+    while _slot(cursor) >= table.starts[symbol + 1]:
         symbol += 1
+    _take_symbol(cursor, table, symbol)
+    return symbol
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+def _take_symbol(cursor: pointer[Cursor], table: pointer[Table], symbol: cython.int) -> cython.void:
+    slot: uint = _slot(cursor)
     start: uint = table.starts[symbol]
     state = (table.starts[symbol + 1] - start) * (cursor.state >> PRECISION) + slot - start
     word: cython.ushort = 0
@@ -308,7 +325,6 @@ def _get_symbol(cursor: pointer[Cursor], table: pointer[Table]) -> cython.int:
     cursor.state, cursor.waiting = cursor.waiting, state << (16 * low) | (word & -low)
     cursor.words = min(cursor.words + 2 * low, cursor.words_end)
     _count(table, symbol)
-    return symbol
 
 
 @cython.cfunc
@@ -385,7 +401,14 @@ class Reader:
                 k += gap - 1
                 scale = Scale(AFTER_GAP, 0)
             odd = state & 1
-            symbol = _get_symbol(cursor, tables + odd * 2 * GROUP + scale.table)
+            table = tables + odd * 2 * GROUP + scale.table
+            if (scale.table < SPARSE_TABLES) & (_slot(cursor) < table.starts[1]):
+                # A likely zero. The branch lets the next level start before this one has ended.
+                _take_symbol(cursor, table, 0)
+                state, recent = _next_state(state, 0), _recent(recent, 0, weight)
+                k += 1
+                continue
+            symbol = _get_symbol(cursor, table)
             magnitude: uint = symbol
             raw = _peek_raw(cursor)
             if (symbol >> 3) | scale.shift:
