@@ -18,6 +18,8 @@ SMALL_EIGH = 96
 """Up to this size a full `eigh` costs no more than iterating."""
 GRAM_RESOLUTION = 1e-12
 """A float64 Gram matrix loses the vectors whose eigenvalues are below this share of the first."""
+ROUGH, EXACT = 1e6, 10.0
+"""Condition numbers. One Cholesky pass leaves columns off orthonormal by ε times their square."""
 
 
 class Subspace(NamedTuple):
@@ -64,6 +66,21 @@ def orthonormal(columns: Array) -> Array:
     return namespace(columns).linalg.qr(columns)[0]
 
 
+def _by_cholesky(columns: Array, condition: float) -> Array:
+    """Like `orthonormal` but faster, with another pass while columns are worse than `condition`."""
+    xp, gram = namespace(columns), columns.T @ columns
+    try:
+        with np.errstate(all="ignore"):
+            inverse = xp.linalg.inv(xp.linalg.cholesky(gram).T)
+            # The lengths of the columns do not matter to Cholesky, only their angles.
+            found = float(xp.max(xp.abs(inverse) * xp.sqrt(xp.linalg.diagonal(gram))[:, None]))
+    except np.linalg.LinAlgError:
+        found = math.inf
+    if not found <= ROUGH:
+        return orthonormal(columns)
+    return columns @ inverse if found <= condition else _by_cholesky(columns @ inverse, condition)
+
+
 def _eigenvectors(gram: Array, rank: int) -> Subspace:
     xp = namespace(gram)
     values, vectors = xp.linalg.eigh(gram)
@@ -78,8 +95,8 @@ def _from_short_side(matrix: Array, rank: int) -> Subspace:
 
 
 def _iterate(times_gram: Callable[[Array], Array], basis: Array, rank: int, steps: int) -> Subspace:
-    for _ in range(steps):
-        basis = orthonormal(times_gram(basis))
+    for step in range(1, steps + 1):
+        basis = _by_cholesky(times_gram(basis), EXACT if step == steps else ROUGH)
     inside = _eigenvectors(basis.T @ times_gram(basis), rank)
     return Subspace(basis @ inside.vectors, inside.energies)
 
