@@ -18,6 +18,11 @@ MAX_ITER = 50
 TOL = 1e-3
 DAMPING = {"float32": 1e-6, "float64": 1e-13}
 """Pulls an update toward the old factor, so that dependent terms do not amplify rounding."""
+PLAIN_SWEEPS = 7
+SLOW_GAIN = 0.1
+"""A run is slow if, after PLAIN_SWEEPS, a sweep removes less than this share of the error."""
+RELAXATION = 1.7
+"""A slow run's updates go this many times as far. Anything below 2 still lowers the error."""
 
 Factors = dict[int, Array]
 
@@ -48,12 +53,15 @@ def cp_als(
         rng = np.random.default_rng(seed)
         factors = {mode: _completed(start, rank, rng) for mode, start in starts.items()}
         weights, captured, fits = zeros((rank,), "float64", operand.like), 0.0, Fits(found, tol)
-        for _ in range(max_iter):
+        relaxation = 1.0
+        for done in range(1, max_iter + 1):
             before = captured
-            weights, captured = _sweep(found.operand, weights, factors, order)
+            weights, captured = _sweep(found.operand, weights, factors, order, relaxation)
             fits.record(captured)
             if fits.settled(before, captured):
                 break
+            slow = fits.error(captured) > (1 - SLOW_GAIN) * fits.error(before)
+            relaxation = RELAXATION if slow and done >= PLAIN_SWEEPS else 1.0
         xp = namespace(weights)
         falling = xp.argsort(-weights, stable=True)
         return CPModel(
@@ -74,7 +82,7 @@ def cp_rank(shape: tuple[int, ...], ranks: object) -> int:
 
 
 def _sweep(
-    operand: Operand, weights: Array, factors: Factors, order: list[int]
+    operand: Operand, weights: Array, factors: Factors, order: list[int], relaxation: float
 ) -> tuple[Array, float]:
     """Update each factor in place. Returns the weights, and the energy accounted for."""
     xp, damping = namespace(operand.like), DAMPING[operand.precision]
@@ -83,6 +91,8 @@ def _sweep(
         pulled = target + damping * factors[mode] * weights if mode in factors else target
         identity = xp.eye(gram.shape[0], dtype=gram.dtype, device=gram.device)
         scaled = xp.linalg.solve(gram + damping * identity, pulled.T).T
+        if relaxation != 1:
+            scaled = relaxation * scaled + (1 - relaxation) * factors[mode] * weights
         weights, factors[mode] = _normalised(scaled)
     return weights, float(xp.sum(scaled * (2 * target - scaled @ gram)))
 

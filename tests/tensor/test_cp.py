@@ -3,7 +3,7 @@ import pytest
 import tensorly
 from tensorly.decomposition import parafac
 
-from tensorzip.tensor import INITS, CPModel, cp_als
+from tensorzip.tensor import INITS, CPModel, cp, cp_als
 
 
 def known_rank(shape, rank):
@@ -34,6 +34,16 @@ def test_fit_never_falls(low_rank, error, init):
     measured = [1 - error(model, tensor) for model in models]
     assert np.all(np.diff(measured) > 0)
     np.testing.assert_allclose(models[-1].fits, measured, atol=1e-5)
+
+
+def test_a_slow_run_gains_from_relaxation(low_rank, error, monkeypatch):
+    tensor = low_rank((24, 20, 16), (8, 8, 8), noise=0.05)
+    models = [cp_als(tensor, 12, max_iter=n, tol=0) for n in range(cp.PLAIN_SWEEPS, 21)]
+    measured = [1 - error(model, tensor) for model in models]
+    assert np.all(np.diff(measured) > 0)
+    np.testing.assert_allclose(models[-1].fits[cp.PLAIN_SWEEPS - 1 :], measured, atol=1e-5)
+    monkeypatch.setattr(cp, "RELAXATION", 1.0)
+    assert cp_als(tensor, 12, max_iter=20, tol=0).fits[-1] < measured[-1]
 
 
 def test_model_is_normalised_and_unpacks(low_rank):
