@@ -29,7 +29,7 @@ FINER = 4
 COARSE_EMPHASIS = 4
 CODED_SHARE = 1.4
 """Of the variable's samples, over all those steps."""
-LEAST_CODED, MOST_CODED = 1 << 18, 1 << 24
+LEAST_CODED, MOST_CODED = 1 << 20, 1 << 24
 """Samples at each step."""
 FREE_SAMPLES = 1 << 20
 """So many take no time to speak of, so a small variable is planned at more steps."""
