@@ -41,11 +41,11 @@ class Packed(NamedTuple):
 
 def quantise(
     stored: StoredModel,
-    budget: float,
     unit: float,
-    name: str = "auto",
-    core_bits: int | None = None,
-    factor_bits: int | None = None,
+    name: str,
+    core_bits: int | None,
+    factor_bits: int | None,
+    budget: float,
 ) -> Packed:
     """`budget` is a squared distance in `unit`. Widths that are given stand, whatever they cost."""
     stored = stored.with_factors(dct) if name == "auto" else stored
@@ -89,6 +89,12 @@ def quantise(
     return trial(kind(core_bits or narrowest(given + budget, None, factor_bits), factor_bits))
 
 
+def fit_error(model: Model, unit: float) -> float:
+    """About the squared error in `unit`, as a least-squares model is orthogonal to its error."""
+    share = (1 - model.fits[-1]) ** 2
+    return _inner(model, model, unit) * share / (1 - share) if share < 1 else 0.0
+
+
 def _likely_step(model: Model, budget: float, unit: float) -> float:
     core = core_of(model) / unit
     if core.ndim == 1:
@@ -118,4 +124,10 @@ def _inner(first: Model, second: Model, unit: float) -> float:
     left, right = core_of(first) / unit, core_of(second) / unit
     if left.ndim == 1:
         return float(left @ math.prod(grams) @ right)
-    return float(np.vdot(left, multiply(right, dict(enumerate(grams)))))
+    # Orthonormal factors against themselves turn nothing.
+    turns = {
+        mode: gram
+        for mode, gram in enumerate(grams)
+        if np.abs(gram - np.eye(len(gram))).max() > RESOLUTION
+    }
+    return float(np.vdot(left, multiply(right, turns)))

@@ -1,19 +1,21 @@
 """Encoding a variable as models of given ranks, one for each tile."""
 
 import math
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import repeat
 
 import numpy as np
 
-from tensorzip import extras, tensor
+from tensorzip import tensor
 from tensorzip.codec.brick_encoder import Coded, Recipe, Samples
 from tensorzip.codec.corrections import DRIFT
 from tensorzip.codec.effort import EFFORTS
 from tensorzip.codec.holes import fill_smoothly, find_holes
-from tensorzip.codec.model_encoder import Packed, quantise
-from tensorzip.codec.model_record import StoredModel, check_size, core_of, tensor_shape, with_core
+from tensorzip.codec.model_encoder import Packed, fit_error, quantise
+from tensorzip.codec.model_record import StoredModel, check_size, core_of, tensor_shape
 from tensorzip.codec.rounding import (
     Error,
     magnitude_of,
@@ -28,17 +30,22 @@ from tensorzip.container.trailer import Summary
 from tensorzip.dataset import Box, Planes, Shape, Variable, box_shape, grid_boxes, read_box
 from tensorzip.errors import ArgumentError
 from tensorzip.grid import shifted
+from tensorzip.pipeline.model_fitting import fit, fit_on_gpu
 from tensorzip.pipeline.survey import Part, Questions, take_survey
 from tensorzip.pipeline.tiled import stored_bound, summarise
 from tensorzip.pipeline.workers import Piece, Workers
 from tensorzip.report import axis_names, peak_of, stored_ranks
 from tensorzip.settings import Settings
 from tensorzip.spool import Spool
+from tensorzip.tensor.operand import cut
 
 ALLOWED_LOSS = 10 ** (0.05 / 10)
 """What quantisation may multiply the squared error by."""
 GOOD_ENOUGH_DB = {True: 60, False: 100}
 """For 8-bit data and for other data."""
+USED_ROOM = 0.97
+GOOD_FORECAST = (0.96, 1.08)
+"""Of the room, against the measured one. Clamping lowers the room, but the loss with it."""
 ROUNDS = 8
 SLAB_SAMPLES = 1 << 24
 DEVICE_SLAB_SAMPLES = 1 << 28
@@ -140,7 +147,7 @@ class ModelEncoder:
         return self._workers.pieces(part.variable, part.readers, [part.boxes[n] for n in numbers])
 
     def _encode_tile(self, tile: Box, numbers: list[int]) -> tuple[Packed, Error]:
-        settings, recipe, variable = self._settings, self._recipe, self._part.variable
+        recipe, variable = self._recipe, self._part.variable
         ends = np.stack([self._survey.findings[number].ends for number in numbers])
         ends = np.stack([np.fmin.reduce(ends[..., 0]), np.fmax.reduce(ends[..., 1])], axis=-1)
         model = self._fit(tile)
@@ -150,29 +157,47 @@ class ModelEncoder:
         if recipe.bound is not None or max(map(magnitude_of, ends)) > limit:
             model = replace(model, precision="float64")
         mended = self._has_holes or recipe.bound is not None
-        stored = StoredModel(model, ends, mended)
+        return self._quantised(StoredModel(model, ends, mended), tile, numbers)
 
-        def error_of(candidate: StoredModel) -> Error:
-            shared = repeat(tile), repeat(candidate), repeat(recipe)
-            return total_error(self._workers.map(_measure, self._pieces(numbers), *shared))
+    def _quantised(
+        self, stored: StoredModel, tile: Box, numbers: list[int]
+    ) -> tuple[Packed, Error]:
+        """The model as coarse as is allowed, and its error on the data."""
+        settings, unit, pieces = self._settings, self._recipe.unit, self._pieces(numbers)
+        widths = settings.core_bits, settings.factor_bits
+        within = partial(quantise, stored, unit, settings.quantizer, *widths)
 
-        before = error_of(stored)
-        enough = (self._peak / recipe.unit) ** 2 * 10 ** (
-            -GOOD_ENOUGH_DB[variable.dtype.itemsize == 1] / 10
+        def measures(candidate: StoredModel) -> list[Callable[[Piece], Error]]:
+            return [partial(_measure, tile, candidate, self._recipe)] * len(pieces)
+
+        # The search keeps only one thread busy, so it starts on a forecast while others measure.
+        samples = sum(self._survey.findings[number].valid for number in numbers)
+        forecast = self._room(fit_error(stored.model, unit), samples)
+        budget = USED_ROOM * forecast
+        packed, *errors = self._workers.map(
+            operator.call, [within, *measures(stored)], [budget, *pieces]
         )
-        room = max(ALLOWED_LOSS * before.squares, enough * before.count) - before.squares
-        budget = 0.97 * room or 1e-14 * before.count
-        for _ in range(ROUNDS):
-            widths = settings.core_bits, settings.factor_bits
-            packed = quantise(stored, budget, recipe.unit, settings.quantizer, *widths)
-            error = error_of(packed.stored)
+        before = total_error(errors)
+        room = self._room(before.squares, before.count)
+        if not GOOD_FORECAST[0] * room < forecast < GOOD_FORECAST[1] * room:
+            budget = USED_ROOM * room or 1e-14 * before.count
+            packed = within(budget)
+        for rounds_left in reversed(range(ROUNDS)):
+            error = total_error(self._workers.map(operator.call, measures(packed.stored), pieces))
             loss = error.squares - before.squares
             if loss <= room or any(widths):
-                break
-            budget = min(packed.moved, budget) * max(0.9 * room / loss, 0.05)
-        else:
-            self.too_coarse |= room > 0
+                return packed, error
+            if rounds_left:
+                budget = min(packed.moved, budget) * max(0.9 * room / loss, 0.05)
+                packed = within(budget)
+        self.too_coarse |= room > 0
         return packed, error
+
+    def _room(self, squares: float, count: int) -> float:
+        """What quantisation may add to a model's squared error over `count` samples."""
+        decibels = GOOD_ENOUGH_DB[self._part.variable.dtype.itemsize == 1]
+        enough = (self._peak / self._recipe.unit) ** 2 * 10 ** (-decibels / 10)
+        return float(max(ALLOWED_LOSS * squares, enough * count) - squares)
 
     def operand(self, tile: Box) -> tensor.Operand:
         """The tensor that a tile's model is fitted to."""
@@ -188,8 +213,8 @@ class ModelEncoder:
         ranks = usable_ranks(variable, box_shape(tile), settings)[1]
         if settings.device == "cuda":
             size = math.prod(operand.shape) * variable.dtype.itemsize
-            return _fit_on_gpu(operand, ranks, settings, size)
-        return _fit(operand, ranks, settings)
+            return fit_on_gpu(operand, ranks, settings, size)
+        return fit(operand, ranks, settings)
 
     def _slabs(self, tile: Box, samples: int) -> tuple[Callable[[], Iterator[Planes]], int]:
         """What starts a pass over the tile, without holes, and how many slabs a pass has."""
@@ -225,44 +250,7 @@ class ModelEncoder:
         return values
 
 
-def _fit(operand: tensor.Operand, ranks: Shape, settings: Settings) -> tensor.Model:
-    if settings.model == "hosvd":
-        return tensor.hosvd(operand, ranks)
-    changed = settings.changed()
-    options = {
-        name: changed[name] for name in ("init", "max_iter", "tol", "seed") if name in changed
-    }
-    # A short last tile may have fewer ranks than there are blocks.
-    blocks = min(settings.blocks, max(ranks[: operand.plane_axes]))
-    if settings.model == "cp":
-        return tensor.incremental_cp(operand, ranks[0], blocks, **options)
-    return tensor.incremental_hooi(operand, ranks, blocks, **options)
-
-
-def _fit_on_gpu(
-    operand: tensor.Operand, ranks: Shape, settings: Settings, size: int
-) -> tensor.Model:
-    cupy = extras.require("cupy", "cuda", "--device cuda")
-    try:
-        free = cupy.cuda.Device().mem_info[0]
-    except RuntimeError as error:
-        raise ArgumentError(f"--device cuda found no usable GPU ({error}); leave it out") from error
-
-    def uploaded() -> Iterator[Planes]:
-        return (tuple(map(cupy.asarray, planes)) for planes in operand.slabs())
-
-    # What fits on the GPU with room to work crosses the bus only once.
-    resident = list(uploaded()) if size < free // 4 else None
-    model = _fit(
-        replace(operand, slabs=lambda: resident or uploaded(), like=cupy.empty(0)), ranks, settings
-    )
-    return with_core(
-        replace(model, factors=tuple(map(cupy.asnumpy, model.factors))),
-        cupy.asnumpy(core_of(model)),
-    )
-
-
-def _measure(piece: Piece, tile: Box, stored: StoredModel, recipe: Recipe) -> Error:
+def _measure(tile: Box, stored: StoredModel, recipe: Recipe, piece: Piece) -> Error:
     errors = []
     for plane, values, ends in zip(
         piece.load(),
@@ -270,11 +258,12 @@ def _measure(piece: Piece, tile: Box, stored: StoredModel, recipe: Recipe) -> Er
         stored.ends,
         strict=True,
     ):
-        holes = find_holes(plane, recipe.fills)[0] if stored.mended else None
-        decoded = to_samples(values, ends, recipe.fills)
-        errors.append(
-            measure(plane, decoded, holes, recipe.unit, work_dtype(plane.dtype, magnitude_of(ends)))
-        )
+        work = work_dtype(plane.dtype, magnitude_of(ends))
+        # In parts that stay in the cache through all their passes.
+        for box in cut(values)[1]:
+            holes = find_holes(plane[box], recipe.fills)[0] if stored.mended else None
+            decoded = to_samples(values[box], ends, recipe.fills)
+            errors.append(measure(plane[box], decoded, holes, recipe.unit, work))
     return total_error(errors)
 
 

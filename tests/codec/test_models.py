@@ -123,6 +123,16 @@ def test_a_model_can_be_fitted_in_slabs(holes, loss, monkeypatch):
     assert round_trip(array, ranks=5)[1].psnr > held.psnr - loss
 
 
+@pytest.mark.parametrize("factor", [0, 0.01, 100])
+def test_a_wrong_forecast_of_the_error_costs_neither_quality_nor_size(factor, monkeypatch):
+    array, forecast = np.load("samples/pines.npy")[:40, :40], modelled.fit_error
+    size = len(tensorzip.compress(array, ranks=6))
+    monkeypatch.setattr(modelled, "fit_error", lambda *given: factor * forecast(*given))
+    finest, ours = (round_trip(array, ranks=6, **each)[1] for each in (FINEST, {}))
+    assert_costs_little(ours.psnr, finest.psnr, 2)
+    assert len(tensorzip.compress(array, ranks=6)) < 1.03 * size
+
+
 def test_given_widths_stand():
     array, _ = Case((20, 24, 28)).build()
     data = compress(array, ranks=4, quantizer="fixed", core_bits=5, factor_bits=4)
