@@ -15,7 +15,7 @@ from tensorzip.dataset import ArraySource, Description, Variable, whole
 from tensorzip.errors import ArgumentError, TensorzipWarning
 from tensorzip.formats.arrays import user_array
 from tensorzip.lazy import LazyArray, check_fits_in_memory
-from tensorzip.pipeline.decode import Archive
+from tensorzip.pipeline.archive import Archive
 from tensorzip.pipeline.selection import Selection
 from tensorzip.pipeline.workers import Workers
 from tensorzip.report import Report
@@ -108,7 +108,7 @@ def stats(data: Stored) -> dict[str, Any]:
 
 def verify(data: Stored, *, threads: int | None = None) -> list[str]:
     """Check every checksum and decode every brick. Return what is damaged, if anything."""
-    from tensorzip.pipeline.decode import find_damage
+    from tensorzip.pipeline.archive import find_damage
 
     return find_damage(open_container(data, salvage=True), Workers(threads))
 

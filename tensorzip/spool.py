@@ -1,12 +1,14 @@
 """Random access to samples that arrive in order: in memory if they are few, else on disk."""
 
+import math
 import tempfile
 import weakref
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
-from tensorzip.dataset import BoxReader, Planes, Variable
+from tensorzip.dataset import BoxReader, Planes, Slab, Variable
 from tensorzip.file_array import FileArray
 
 MEMORY_BYTES = 96 << 20
@@ -21,14 +23,14 @@ class Spool:
         self._frame = [(1, *shape[1:]) for shape in variable.plane_shapes]
         self._counts = [0] * len(self._frame)
         self._folder: tempfile.TemporaryDirectory[str] | None = None
-        sizes = [int(np.prod(shape)) for shape in self._frame]
+        sizes = [math.prod(shape) for shape in self._frame]
         fitting = MEMORY_BYTES // (sum(sizes) * variable.dtype.itemsize)
         frames = 0 if variable.shape[0] > fitting else variable.shape[0] or fitting
         self._buffers = [np.empty(frames * size, variable.dtype) for size in sizes]
 
     @property
     def length(self) -> int:
-        return self._counts[0] // int(np.prod(self._frame[0]))
+        return self._counts[0] // math.prod(self._frame[0])
 
     def append(self, planes: Planes) -> None:
         if self._buffers and self._counts[0] + planes[0].size > self._buffers[0].size:
@@ -70,3 +72,18 @@ class Spool:
             file.write(
                 np.ascontiguousarray(values, self._variable.dtype).reshape(-1).view(np.uint8).data
             )
+
+
+def in_layers(slabs: Iterator[Slab], layer: Variable) -> Iterator[Spool]:
+    """Whole frames, regrouped in layers of `layer.shape[0]`, or in one if that is unknown."""
+    spool, depth = Spool(layer), layer.shape[0] or math.inf
+    for _, planes in slabs:
+        while len(planes[0]):
+            count = int(min(len(planes[0]), depth - spool.length))
+            spool.append(tuple(plane[:count] for plane in planes))
+            planes = tuple(plane[count:] for plane in planes)
+            if spool.length == depth:
+                yield spool
+                spool = Spool(layer)
+    if spool.length:
+        yield spool

@@ -13,8 +13,8 @@ from tensorzip.container.reader import Container
 from tensorzip.dataset import ArraySource, Description, Slab, Variable, read_box, slab_boxes
 from tensorzip.formats import open_source
 from tensorzip.pipeline import frame_errors
+from tensorzip.pipeline.archive import Archive
 from tensorzip.pipeline.compare import paired
-from tensorzip.pipeline.decode import Archive
 from tensorzip.pipeline.encode import encode
 from tensorzip.pipeline.frame_errors import FrameErrors
 from tensorzip.pipeline.workers import Workers

@@ -154,7 +154,7 @@ class _Decoder:
             return self._decode(container, given.name, target, workers)
 
     def _decode(self, container: Container, name: str, target: Target, workers: Workers) -> Outcome:
-        from tensorzip.pipeline.decode import Archive
+        from tensorzip.pipeline.archive import Archive
         from tensorzip.pipeline.picked import Picked
 
         stored = container.description

@@ -30,7 +30,7 @@ def verify(inputs: tuple[str, ...], recursive: bool, threads: int | None, quiet:
 
 
 def _verify(given: Input, workers: Workers) -> Outcome:
-    from tensorzip.pipeline.decode import find_damage
+    from tensorzip.pipeline.archive import find_damage
 
     with given.open_container(salvage=True) as container:
         damage = find_damage(container, workers)

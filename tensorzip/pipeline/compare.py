@@ -12,7 +12,7 @@ from tensorzip.container.reader import Container
 from tensorzip.container.trailer import Summary
 from tensorzip.dataset import Planes, Slab, Source, Variable
 from tensorzip.errors import InputError
-from tensorzip.pipeline.decode import Archive
+from tensorzip.pipeline.archive import Archive
 from tensorzip.pipeline.tiled import summarise
 from tensorzip.pipeline.workers import Workers
 from tensorzip.report import Report, peak_of

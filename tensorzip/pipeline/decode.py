@@ -1,30 +1,29 @@
-"""A .tzp as a source: whole, cropped, downsampled or salvaged."""
+"""Decoding any window of one variable, block by block."""
 
 import bisect
 import itertools
 import tempfile
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from tensorzip.codec.brick import Ranges
-from tensorzip.container import attachments, gaps, records
+from tensorzip.container import gaps, records
 from tensorzip.container.header import Cuts
 from tensorzip.container.reader import SALVAGE_HINT, Container
 from tensorzip.container.records import Key, Place
-from tensorzip.dataset import Box, Planes, Shape, Slab, Source, Variable, box_shape, slab_boxes
+from tensorzip.dataset import Box, Planes, Shape, Slab, Variable, box_shape, slab_boxes
 from tensorzip.errors import DamagedError
 from tensorzip.file_array import FileArray
 from tensorzip.grid import Grid, shifted
 from tensorzip.pipeline.blocks import Block, Cell
 from tensorzip.pipeline.cutting import LAYER_BYTES
-from tensorzip.pipeline.selection import Selection
 from tensorzip.pipeline.workers import Workers
 from tensorzip.report import region_text
 
@@ -84,11 +83,7 @@ class VariableDecoder:
     def slabs(self, window: Ranges) -> Iterator[Slab]:
         """Layer by layer, so that each brick is decoded once."""
         for rows in self._spans(window)[0]:
-            layer = (window[0][rows.start : rows.stop], *window[1:])
-            layer = (
-                range(layer[0].start, min(layer[0].stop, window[0].stop), layer[0].step),
-                *layer[1:],
-            )
+            layer = (_part_of(window[0], rows), *window[1:])
             shaped = replace(self.variable, shape=tuple(map(len, layer)))
             parts = (
                 self._held(layer, shaped)
@@ -211,10 +206,7 @@ class VariableDecoder:
             yield planes
 
     def _block(self, window: Ranges, box: Box) -> Block:
-        ranges = tuple(
-            range(part[side.start], min(part.start + side.stop * part.step, part.stop), part.step)
-            for part, side in zip(window, box, strict=True)
-        )
+        ranges = tuple(map(_part_of, window, box))
         numbers = self._bricks.touching(tuple(slice(part.start, part.stop) for part in ranges))
         return Block(
             self.variable,
@@ -233,96 +225,7 @@ class VariableDecoder:
         return Cell(box, record, model, self.tiles.box(tile))
 
 
-class Archive(Source):
-    """The decoded content of a container."""
-
-    def __init__(
-        self,
-        container: Container,
-        workers: Workers,
-        selection: Selection = Selection(),  # noqa: B008  It is frozen.
-        salvage: bool = False,
-        progress: Callable[[float], None] = lambda samples: None,
-    ) -> None:
-        self._container, self._salvage, self._progress = container, salvage, progress
-        self.losses: list[Loss] = []
-        """What a salvage has not recovered so far."""
-        stored = container.description
-        self._windows = selection.windows(stored)
-        self.decoders = [
-            VariableDecoder(
-                variable,
-                index,
-                cuts,
-                container.place,
-                workers,
-                self.losses if salvage else None,
-                *selection.trim(variable, cuts),
-            )
-            for index, (variable, cuts) in enumerate(
-                zip(stored.variables, container.header.cuts, strict=True)
-            )
-        ]
-        selection.check_trim(container)
-        self.description = replace(
-            stored, variables=tuple(map(Selection.shaped, stored.variables, self._windows))
-        )
-        self._attachments: dict[str, BinaryIO] | None = None
-        self._is_backed = bool(container.summaries)
-
-    def slabs(self, index: int) -> Iterator[Slab]:
-        self._check_backed()
-        for slab in self.decoders[index].slabs(self._windows[index]):
-            yield slab
-            self._progress(sum(plane.size for plane in slab.planes))
-
-    def read(self, index: int) -> Planes:
-        self._check_backed()
-        return self.decoders[index].read(self._windows[index])
-
-    def attachments(self) -> Mapping[str, BinaryIO]:
-        if self._attachments is None:
-            self._attachments = {}
-            for keys in self._container.attachment_chunks().values():
-                try:
-                    name = attachments.name_in(self._container.read(keys[0]))
-                    self._attachments[name] = attachments.joined(map(self._container.read, keys))
-                except DamagedError as error:
-                    self._lose("stored metadata, audio or subtitles", error)
-        for stream in self._attachments.values():
-            stream.seek(0)
-        return self._attachments
-
-    def check_other_records(self) -> None:
-        """Those that hold no samples, which a writer may never ask for."""
-        self.attachments()
-        for key in self._container.keys():  # noqa: SIM118  It is no mapping.
-            if key.kind not in (records.BRICK, records.MODEL, records.ATTACHMENT):
-                try:
-                    self._container.read(key)
-                except DamagedError as error:
-                    self._lose("a record that holds no samples", error)
-
-    def close(self) -> None:
-        for stream in (self._attachments or {}).values():
-            stream.close()
-
-    def _check_backed(self) -> None:
-        if not self._is_backed:
-            gaps.check_worth_salvaging(self._container, self._windows)
-            self._is_backed = True
-
-    def _lose(self, what: str, error: DamagedError) -> None:
-        loss = Loss(what, str(error))
-        if not self._salvage:
-            raise DamagedError(f"{loss}; {SALVAGE_HINT}") from error
-        self.losses.append(loss)
-
-
-def find_damage(container: Container, workers: Workers) -> list[str]:
-    """Check every record of a container that was opened to salvage, and decode every brick."""
-    with Archive(container, workers, salvage=True) as archive:
-        archive.check_other_records()
-        for decoder in archive.decoders:
-            decoder.check(container)
-        return [*container.problems, *dict.fromkeys(map(str, archive.losses))]
+def _part_of(cells: range, side: slice) -> range:
+    """Some of the cells. Unlike a slice of the range, it keeps a last cell short."""
+    stop = min(cells.start + side.stop * cells.step, cells.stop)
+    return range(cells[side.start], stop, cells.step)

@@ -13,7 +13,7 @@ from tensorzip.container.header import DTYPES, Cuts, Header
 from tensorzip.container.records import Key
 from tensorzip.container.trailer import Summary
 from tensorzip.container.writer import ContainerWriter, stored_size
-from tensorzip.dataset import UNKNOWN_LENGTH, BoxReader, Description, Slab, Source, Variable
+from tensorzip.dataset import UNKNOWN_LENGTH, BoxReader, Description, Source, Variable
 from tensorzip.errors import ArgumentError, InputError
 from tensorzip.pipeline.cutting import VIDEO_DEPTH, choose_cuts
 from tensorzip.pipeline.size_limit import run_size, size_limit, too_small
@@ -22,7 +22,7 @@ from tensorzip.pipeline.tiled import TiledEncoder, must_be_exact
 from tensorzip.pipeline.workers import Workers, one_blas_thread
 from tensorzip.report import Report, axis_names
 from tensorzip.settings import Settings
-from tensorzip.spool import Spool
+from tensorzip.spool import Spool, in_layers
 
 Progress = Callable[[float], None]
 """Called with each number of samples that is done. A model's fit reports each of its passes."""
@@ -128,7 +128,9 @@ class _Job:
             return None
         variable = self._variables[0]
         whole = self._settings.target in ("ranks", "ratio", "size") or variable.dtype.kind == "f"
-        layers = _layers(self._source.slabs(0), with_length(variable, 0 if whole else VIDEO_DEPTH))
+        layers = in_layers(
+            self._source.slabs(0), with_length(variable, 0 if whole else VIDEO_DEPTH)
+        )
         first = next(layers, None)
         if first is None:
             raise InputError("it holds no frames")
@@ -287,18 +289,3 @@ class _Job:
             and smallest() < 0.98 * limit
         ):
             self._notes.append("the file is smaller than asked for, since it is lossless already")
-
-
-def _layers(slabs: Iterator[Slab], layer: Variable) -> Iterator[Spool]:
-    """Whole frames, regrouped in layers of `layer.shape[0]`, or in one if that is unknown."""
-    spool, depth = Spool(layer), layer.shape[0] or math.inf
-    for _, planes in slabs:
-        while len(planes[0]):
-            count = int(min(len(planes[0]), depth - spool.length))
-            spool.append(tuple(plane[:count] for plane in planes))
-            planes = tuple(plane[count:] for plane in planes)
-            if spool.length == depth:
-                yield spool
-                spool = Spool(layer)
-    if spool.length:
-        yield spool

@@ -12,8 +12,8 @@ from tensorzip.dataset import ArraySource, Description, Planes, Shape, Source, w
 from tensorzip.errors import InputError
 from tensorzip.formats.arrays import full_planes
 from tensorzip.formats.video.rgb import ShownSource, to_rgb
+from tensorzip.pipeline.archive import Archive
 from tensorzip.pipeline.compare import paired
-from tensorzip.pipeline.decode import Archive
 from tensorzip.pipeline.frame_errors import PICTURE_SIDE, FrameErrors
 from tensorzip.pipeline.workers import Workers
 from tensorzip.plots import canvas

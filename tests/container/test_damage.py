@@ -15,7 +15,7 @@ from tensorzip.container import records
 from tensorzip.container.gaps import missing_boxes
 from tensorzip.container.reader import Container
 from tensorzip.grid import Grid
-from tensorzip.pipeline.decode import Archive
+from tensorzip.pipeline.archive import Archive
 from tensorzip.pipeline.piped import PipedArchive, open_piped
 from tensorzip.pipeline.workers import Workers
 

@@ -20,7 +20,7 @@ from tensorzip.codec.model_record import StoredModel, pack_model
 from tensorzip.codec.quantisers import Auto
 from tensorzip.container import records
 from tensorzip.container.reader import Container
-from tensorzip.pipeline.decode import Archive
+from tensorzip.pipeline.archive import Archive
 from tensorzip.pipeline.piped import open_piped
 from tensorzip.pipeline.selection import Selection
 from tensorzip.pipeline.workers import Workers

@@ -12,7 +12,7 @@ from fuzz.mutations import mutated
 import tensorzip
 from tensorzip import formats
 from tensorzip.container.reader import Container
-from tensorzip.pipeline.decode import Archive
+from tensorzip.pipeline.archive import Archive
 from tensorzip.pipeline.piped import PipedArchive, open_piped
 from tensorzip.pipeline.selection import Selection
 from tensorzip.pipeline.workers import Workers

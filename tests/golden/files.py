@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from tensorzip.container.reader import Container
-from tensorzip.pipeline.decode import Archive
+from tensorzip.pipeline.archive import Archive
 from tensorzip.pipeline.workers import Workers
 
 FOLDER = Path(__file__).parent

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 import tensorzip
 from tensorzip.container.reader import Container
 from tensorzip.dataset import UNKNOWN_LENGTH, ArraySource, Description, Slab, Source, Variable
-from tensorzip.pipeline.decode import Archive
+from tensorzip.pipeline.archive import Archive
 from tensorzip.pipeline.encode import encode, with_length
 from tensorzip.pipeline.workers import Workers
 from tensorzip.settings import Settings
