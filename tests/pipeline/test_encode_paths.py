@@ -28,6 +28,7 @@ from tensorzip import spool
 from tensorzip.container.reader import Container
 from tensorzip.dataset import Variable
 from tensorzip.pipeline import decode
+from tensorzip.pipeline.archive import Archive
 from tensorzip.pipeline.workers import Workers
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -150,7 +151,7 @@ def test_slabs_add_up_to_the_whole_decode(memory, monkeypatch):
     monkeypatch.setattr(decode, "SPOOLED_SLAB_BYTES", 8000)
     with small_bricks():
         data = encoded(source_of(clip((20, 35, 45))), psnr=40)
-    slabs = [slab.planes for slab in decode.Archive(Container(data), Workers(2)).slabs(0)]
+    slabs = [slab.planes for slab in Archive(Container(data), Workers(2)).slabs(0)]
     for plane, parts in zip(planes_in(data), zip(*slabs, strict=True), strict=True):
         np.testing.assert_array_equal(np.concatenate(parts), plane)
 
