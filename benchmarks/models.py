@@ -22,7 +22,7 @@ measured on the decoded frames, and the time is that of `tensorzip.compress` on 
 [benchmark machine](performance.md). `python benchmarks/models.py TAXI_FOLDER` writes this page.
 
 The paper is B. Cyganek, "A Framework for Data Representation, Processing, and Dimensionality
-Reduction with the Best-Rank Tensor Decomposition", Table 1. Its ratio counts stored numbers.
+Reduction with the Best-Rank Tensor Decomposition", Table 1.
 """
 SECTIONS = {
     "Models": [
