@@ -22,6 +22,8 @@ class Effort:
     """The least side, and the least volume, of a tile that may be split."""
     judge_learned: bool = False
     """Judge tiles by their cost with learned factors rather than with the DCT."""
+    closeness: float = 0.5
+    """Where in a target's window to aim. Near 1, less is given away but more tries miss."""
 
 
 EFFORTS = {
@@ -31,11 +33,12 @@ EFFORTS = {
         256,
         search_fibres=256,
         fibres_per_column=200,
-        relaxations=8,
+        relaxations=12,
         trellis_passes=2,
         patience=3,
-        shortest_split=4,
+        shortest_split=2,
         smallest_split=128,
         judge_learned=True,
+        closeness=0.85,
     ),
 }

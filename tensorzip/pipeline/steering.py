@@ -80,7 +80,7 @@ def steer(
             shared = repeat(recipe), repeat(position + shift)
             plans = workers.keep(_plan, part.pieces(workers, batch), *shared)
             wave = _Wave(plans, batch, goal, workers)
-            position = wave.settle(position, low, high)
+            position = wave.settle(position, low, high, recipe.effort.closeness)
             if wave.total > total:
                 total, coded = wave.total, wave.coded
             jumped = wave.total < low <= high < wave.highest and not wave.is_exact
@@ -120,9 +120,9 @@ class _Wave:
     def total(self) -> float:
         return math.fsum(self._costs)
 
-    def settle(self, position: float, low: float, high: float) -> float:
+    def settle(self, position: float, low: float, high: float, closeness: float) -> float:
         """Code the bricks so that their total is in the window, and return their usual step."""
-        aim, curve = (max(low, 0) + high) / 2, self._curves.sum(axis=0)
+        aim, curve = high - (1 - closeness) * (high - max(low, 0)), self._curves.sum(axis=0)
         # In a wide window, staying near the step of the other waves matters more than its middle.
         leeway = max(high - aim - FORECAST_ERROR * aim, 0)
         aim = min(max(value_at(curve, position), aim - leeway), aim + leeway)
