@@ -36,7 +36,7 @@ def compress(
     `options` are named like the flags of `tensorzip encode`: one of `psnr`, `rmse`, `rel_error`,
     `ratio`, `size` and `ranks`; `max_error` or `lossless`; `effort`; `fill_value`; and with `ranks`
     also `tile`, `model`, `blocks`, `quantizer`, `core_bits`, `factor_bits`, `init`, `max_iter`,
-    `tol`, `seed` and `device`. Ranks follow the array's shape. Notes come as TensorzipWarning.
+    `tol` and `seed`. Ranks follow the array's shape. Notes come as TensorzipWarning.
 
     `scheduler` is the address of a Dask cluster to work on, or a `distributed.Client`. For a Dask
     array it defaults to the current client, if there is one.

@@ -14,7 +14,6 @@ CHOICES = {
     "model": ("tucker", "hosvd", "cp"),
     "quantizer": ("auto", "fixed", "log"),
     "init": ("hosvd", "random", "dct", "constant"),
-    "device": ("cpu", "cuda"),
 }
 _ITERATION = ("init", "max_iter", "tol", "seed")
 _NEED_RANKS = (
@@ -24,7 +23,6 @@ _NEED_RANKS = (
     "quantizer",
     "core_bits",
     "factor_bits",
-    "device",
     *_ITERATION,
 )
 _WHOLE_NUMBERS = {
@@ -61,7 +59,6 @@ class Settings:
     max_iter: int | None = None
     tol: float | None = None
     seed: int = 0
-    device: str = "cpu"
 
     @classmethod
     def of(cls, lossless: bool = False, **options: Any) -> "Settings":

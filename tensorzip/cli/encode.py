@@ -63,7 +63,6 @@ _settings = options.together(
     _number("--max-iter", int, "N", "With --ranks: the most sweeps."),
     _number("--tol", float, "T", "With --ranks: stop when a sweep gains less."),
     _number("--seed", int, "N", "With --ranks: for a random start."),
-    _choice("device", "With --ranks: where the model is fitted."),
 )
 
 

@@ -1,12 +1,7 @@
-"""Running the decomposition that the settings ask for, on the host or on a GPU."""
+"""Running the decomposition that the settings ask for."""
 
-from collections.abc import Iterator
-from dataclasses import replace
-
-from tensorzip import extras, tensor
-from tensorzip.codec.model_record import core_of, with_core
-from tensorzip.dataset import Planes, Shape
-from tensorzip.errors import ArgumentError
+from tensorzip import tensor
+from tensorzip.dataset import Shape
 from tensorzip.settings import Settings
 
 
@@ -22,26 +17,3 @@ def fit(operand: tensor.Operand, ranks: Shape, settings: Settings) -> tensor.Mod
     if settings.model == "cp":
         return tensor.incremental_cp(operand, ranks[0], blocks, **options)
     return tensor.incremental_hooi(operand, ranks, blocks, **options)
-
-
-def fit_on_gpu(
-    operand: tensor.Operand, ranks: Shape, settings: Settings, size: int
-) -> tensor.Model:
-    cupy = extras.require("cupy", "cuda", "--device cuda")
-    try:
-        free = cupy.cuda.Device().mem_info[0]
-    except RuntimeError as error:
-        raise ArgumentError(f"--device cuda found no usable GPU ({error}); leave it out") from error
-
-    def uploaded() -> Iterator[Planes]:
-        return (tuple(map(cupy.asarray, planes)) for planes in operand.slabs())
-
-    # What fits on the GPU with room to work crosses the bus only once.
-    resident = list(uploaded()) if size < free // 4 else None
-    model = fit(
-        replace(operand, slabs=lambda: resident or uploaded(), like=cupy.empty(0)), ranks, settings
-    )
-    return with_core(
-        replace(model, factors=tuple(map(cupy.asnumpy, model.factors))),
-        cupy.asnumpy(core_of(model)),
-    )

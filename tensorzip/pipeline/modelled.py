@@ -30,7 +30,7 @@ from tensorzip.container.trailer import Summary
 from tensorzip.dataset import Box, Planes, Shape, Variable, box_shape, grid_boxes, read_box
 from tensorzip.errors import ArgumentError
 from tensorzip.grid import shifted
-from tensorzip.pipeline.model_fitting import fit, fit_on_gpu
+from tensorzip.pipeline.model_fitting import fit
 from tensorzip.pipeline.survey import Part, Questions, take_survey
 from tensorzip.pipeline.tiled import stored_bound, summarise
 from tensorzip.pipeline.workers import Piece, Workers
@@ -48,7 +48,6 @@ GOOD_FORECAST = (0.96, 1.08)
 """Of the room, against the measured one. Clamping lowers the room, but the loss with it."""
 ROUNDS = 8
 SLAB_SAMPLES = 1 << 24
-DEVICE_SLAB_SAMPLES = 1 << 28
 
 
 def tile_shape(variable: Variable, settings: Settings) -> Shape:
@@ -201,25 +200,22 @@ class ModelEncoder:
 
     def operand(self, tile: Box) -> tensor.Operand:
         """The tensor that a tile's model is fitted to."""
-        variable, on_device = self._part.variable, self._settings.device == "cuda"
+        variable = self._part.variable
         shape = tensor_shape(variable, box_shape(tile))
         steps = variable.plane_steps if variable.colour else ()
-        slabs, count = self._slabs(tile, DEVICE_SLAB_SAMPLES if on_device else SLAB_SAMPLES)
+        slabs, count = self._slabs(tile)
         operand = tensor.Operand(shape, slabs, steps, progress=self._progress, one_slab=count == 1)
-        return operand if on_device else replace(operand, map=Workers(self._workers.threads).map)
+        return replace(operand, map=Workers(self._workers.threads).map)
 
     def _fit(self, tile: Box) -> tensor.Model:
         settings, variable, operand = self._settings, self._part.variable, self.operand(tile)
         ranks = usable_ranks(variable, box_shape(tile), settings)[1]
-        if settings.device == "cuda":
-            size = math.prod(operand.shape) * variable.dtype.itemsize
-            return fit_on_gpu(operand, ranks, settings, size)
         return fit(operand, ranks, settings)
 
-    def _slabs(self, tile: Box, samples: int) -> tuple[Callable[[], Iterator[Planes]], int]:
+    def _slabs(self, tile: Box) -> tuple[Callable[[], Iterator[Planes]], int]:
         """What starts a pass over the tile, without holes, and how many slabs a pass has."""
         variable, readers, shape = self._part.variable, self._part.readers, box_shape(tile)
-        cell = (max(1, samples // math.prod(shape[1:])), *shape[1:])
+        cell = (max(1, SLAB_SAMPLES // math.prod(shape[1:])), *shape[1:])
         boxes = list(grid_boxes(shape, cell))
         if self._has_holes:
             variable = replace(variable, shape=shape, dtype=np.dtype(self._work))
