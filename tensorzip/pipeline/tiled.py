@@ -27,6 +27,7 @@ MOST_CARRIED = 0.25
 BOUND_STEP = 2.25
 """The step that makes most bricks smallest, as a multiple of the pointwise bound."""
 FEW_BITS = 0.25
+"""For each sample. A brick with fewer also tries larger steps."""
 
 
 def stored_bound(variable: Variable, settings: Settings) -> float | None:

@@ -9,7 +9,6 @@ cdef struct Scan:
     int[MAX_AXES] index
     int* means[MAX_AXES]
     int* sizes
-    int reach
     Row row
 
 cdef Py_ssize_t scan_ints(Py_ssize_t samples) noexcept nogil

@@ -61,7 +61,7 @@ cdef class Reader:
     cdef bint damaged
     cdef int symbol(self, int table, int limit) noexcept nogil
     cdef int number(self, int table, int limit) noexcept nogil
-    cdef int row(self, Row* row) noexcept nogil
+    cdef void row(self, Row* row) noexcept nogil
 
 cdef void row_scales(Row* row, int length, int* tables) noexcept nogil
 cdef int level_bits(Table* table, int shift, int magnitude) noexcept nogil

@@ -380,8 +380,8 @@ class Reader:
         self.damaged |= value > cast(uint, limit)
         return 0 if self.damaged else value
 
-    def row(self, row: pointer[Row]) -> cython.int:
-        """Fill in a row that is all zeros, and return how far it was written."""
+    def row(self, row: pointer[Row]) -> cython.void:
+        """Fill in a row that is all zeros."""
         local = self.cursor
         cursor = cython.address(local)
         recent, state, weight, trellis = row.recent, row.state, row.recent_weight, row.trellis
@@ -426,7 +426,6 @@ class Reader:
             k += 1
         row.state = state
         self.cursor = local
-        return k
 
     def finish(self) -> None:
         """Check that the stream was valid and has been read to its very end."""

@@ -15,7 +15,8 @@ NEIGHBOURS = (
     (-1, 0, 0), (-1, 0, -1), (-1, 0, 1), (-1, -1, 0),
     (-1, 1, 0), (-1, -1, -1), (-1, -1, 1), (-2, 0, 0),
 )  # fmt: skip
-WEIGHT_BITS = 10
+_WEIGHT_BITS = cython.declare(cython.const[cython.int], 10)
+WEIGHT_BITS = _WEIGHT_BITS
 _TAPS = cython.declare(cython.const[cython.int], 16)
 _BORDER = cython.declare(cython.const[cython.int], 2)
 
@@ -34,10 +35,10 @@ def _row(
 ) -> cython.void:
     for x in range(width):
         left: cython.longlong = here[x - 1]
-        total: cython.longlong = 512
+        total: cython.longlong = 1 << (_WEIGHT_BITS - 1)
         for tap in range(_TAPS):
             total += weights[tap] * (here[x + offsets[tap]] - left)
-        guess: cython.longlong = min(max(left + (total >> 10), 0), top)
+        guess: cython.longlong = min(max(left + (total >> _WEIGHT_BITS), 0), top)
         if restoring:
             here[x] = min(max(guess + residuals[x], 0), top)
         else:

@@ -39,7 +39,7 @@ cdef struct Table:
     int period
     unsigned int[SYMBOLS] counts
     int[SYMBOLS] bits
-    int padding
+    int padding  # to 512 bytes, so that finding a table is a shift
 
 cdef void copy_priors(Table* tables) noexcept nogil
 cdef void refresh(Table* table) noexcept nogil
