@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, BinaryIO, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
@@ -92,6 +92,10 @@ class Variable:
     @property
     def nbytes(self) -> int:
         return self.samples * self.dtype.itemsize
+
+    def with_length(self, length: int) -> Self:
+        """With another length along the first axis."""
+        return replace(self, shape=(length, *self.shape[1:]))
 
     def listed(self, values: Sequence[T]) -> tuple[T, ...]:
         """Turn one value per axis from stored order to the order of the ranks, or back."""

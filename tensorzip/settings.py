@@ -79,6 +79,10 @@ class Settings:
     def target(self) -> str | None:
         return next((name for name in TARGETS if getattr(self, name) is not None), None)
 
+    @property
+    def targets_size(self) -> bool:
+        return self.target in ("ratio", "size")
+
     def changed(self) -> dict[str, Any]:
         values = {field: getattr(self, field.name) for field in fields(self)}
         return {field.name: value for field, value in values.items() if value != field.default}
@@ -92,7 +96,7 @@ class Settings:
         targets = [_flag(name) for name in TARGETS if name in changed]
         if len(targets) > 1:
             raise ArgumentError(f"{' and '.join(targets)} each set the quality, so give only one")
-        if self.max_error is not None and self.target in ("ratio", "size"):
+        if self.max_error is not None and self.targets_size:
             raise ArgumentError(f"--max-error sets a least size, so it cannot go with {targets[0]}")
         if self.max_error == 0 and targets:
             raise ArgumentError(f"a lossless file has no error, so it cannot go with {targets[0]}")
@@ -121,7 +125,7 @@ def parse_size(text: str) -> int:
 def whole_numbers(name: str, value: Any, least: int) -> tuple[int, ...]:
     """One integer or several, as a tuple."""
     values = _as_tuple(value)
-    if not values or not all(_is_whole(each) and each >= least for each in values):
+    if not values or not all(is_whole(each) and each >= least for each in values):
         raise ArgumentError(
             f"{_flag(name)} must be whole numbers of {least} or more, not {value!r}"
         )
@@ -140,7 +144,7 @@ def _converted(name: str, value: Any) -> Any:
     if name in _WHOLE_NUMBERS:
         value = parse_size(value) if name == "size" and isinstance(value, str) else value
         least, most = _WHOLE_NUMBERS[name]
-        if not (_is_whole(value) and least <= value <= most):
+        if not (is_whole(value) and least <= value <= most):
             accepted = f"of {least} or more" if most == math.inf else f"from {least} to {most}"
             raise ArgumentError(f"{_flag(name)} must be a whole number {accepted}, not {value!r}")
         return int(value)
@@ -162,7 +166,7 @@ def _as_tuple(value: Any) -> tuple[Any, ...]:
     return tuple(value) if hasattr(value, "__len__") and not isinstance(value, str) else (value,)
 
 
-def _is_whole(value: Any) -> bool:
+def is_whole(value: Any) -> bool:
     return isinstance(value, numbers.Integral) and not isinstance(value, bool)
 
 

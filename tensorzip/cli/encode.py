@@ -187,6 +187,5 @@ def _samples(source: Source) -> int:
     """A video's length is only an estimate, and a stream's is 0."""
     frames = getattr(source, "frames_hint", 0)
     return sum(
-        replace(each, shape=(each.shape[0] or frames, *each.shape[1:])).samples
-        for each in source.description.variables
+        each.with_length(each.shape[0] or frames).samples for each in source.description.variables
     )

@@ -20,7 +20,14 @@ from tensorzip.codec.kernels.fit import fit_tiles
 from tensorzip.codec.kernels.search import choose_tiles
 from tensorzip.codec.kernels.sizes import size_histogram
 from tensorzip.codec.kernels.tile_coding import write_tiles
-from tensorzip.codec.rounding import Error, magnitude_of, measure, to_samples, total_error
+from tensorzip.codec.rounding import (
+    Error,
+    largest_approximable,
+    magnitude_of,
+    measure,
+    to_samples,
+    total_error,
+)
 from tensorzip.dataset import Planes, Variable
 
 QUANTISER_STEP = {True: 1.3, False: 0.9}
@@ -79,7 +86,7 @@ class Samples:
     @property
     def approximable(self) -> bool:
         """Whether there is anything to approximate, within what float64 holds."""
-        limit = 1e300 if self.marks.dtype.kind == "f" else 2.0**52
+        limit = largest_approximable(self.marks.dtype)
         has_data = all(holes is None or not holes.all() for holes in self.holes)
         return self.amplitude > 1e-290 and max(map(magnitude_of, self.marks)) < limit and has_data
 

@@ -26,6 +26,11 @@ def work_dtype(dtype: np.dtype, magnitude: float) -> type:
     return np.float32 if narrow and 1e-10 < magnitude < 1e12 else np.float64
 
 
+def largest_approximable(dtype: np.dtype) -> float:
+    """Beyond this magnitude, float64 overflows in the codec or no longer holds every integer."""
+    return 1e300 if dtype.kind == "f" else 2.0**52
+
+
 def magnitude_of(ends: np.ndarray) -> float:
     return max(abs(float(ends[0])), abs(float(ends[1])))
 

@@ -154,7 +154,7 @@ class Container:
         stored = self.summaries[index].length if self.summaries else 0
         length = variable.shape[0] or stored or self._salvaged_length(index)
         require(stored in (0, length), "the header and the trailer disagree")
-        variable = replace(variable, shape=(length, *variable.shape[1:]))
+        variable = variable.with_length(length)
         cuts.check(variable)
         if self.summaries:
             # Each record takes bytes, so a small file cannot claim to be a vast array.

@@ -62,7 +62,7 @@ def _flat(slabs: Iterator[Slab]) -> Iterator[Planes]:
 def _counterpart(original: Source, variable: Variable) -> int:
     candidates = original.description.variables
     for index, other in enumerate(candidates):
-        other = replace(other, shape=(other.shape[0] or variable.shape[0], *other.shape[1:]))
+        other = other.with_length(other.shape[0] or variable.shape[0])
         named = other.name == variable.name or len(candidates) == 1
         if named and (other.plane_shapes, other.dtype, other.transposed) == (
             variable.plane_shapes,

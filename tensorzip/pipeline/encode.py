@@ -50,10 +50,6 @@ def encode(
         return job.run(stream, str(settings) if label is None else label)
 
 
-def with_length(variable: Variable, length: int) -> Variable:
-    return replace(variable, shape=(length, *variable.shape[1:]))
-
-
 class _Job:
     def __init__(
         self,
@@ -83,7 +79,7 @@ class _Job:
     def run(self, stream: BinaryIO, label: str) -> Encoded:
         layers = self._open_stream()
         cuts = [self._cuts(index) for index in range(len(self._variables))]
-        described = [with_length(self._variables[0], UNKNOWN_LENGTH)] if layers else self._variables
+        described = [self._variables[0].with_length(UNKNOWN_LENGTH)] if layers else self._variables
         writer = ContainerWriter(stream, Header(self._description(described), tuple(cuts), label))
         if layers:
             self._encode_stream(writer, layers, cuts[0])
@@ -94,8 +90,8 @@ class _Job:
         summaries = [self._summaries[index] for index in range(len(cuts))]
         writer.finish(summaries)
         variables = [
-            with_length(*each)
-            for each in zip(self._variables, (s.length for s in summaries), strict=True)
+            variable.with_length(summary.length)
+            for variable, summary in zip(self._variables, summaries, strict=True)
         ]
         for variable, summary in zip(variables, summaries, strict=True):
             for value in summary.sentinels:
@@ -127,14 +123,12 @@ class _Job:
         if not self._variables or self._variables[0].shape[0] != UNKNOWN_LENGTH:
             return None
         variable = self._variables[0]
-        whole = self._settings.target in ("ranks", "ratio", "size") or variable.dtype.kind == "f"
-        layers = in_layers(
-            self._source.slabs(0), with_length(variable, 0 if whole else VIDEO_DEPTH)
-        )
+        whole = self._settings.ranks or self._settings.targets_size or variable.dtype.kind == "f"
+        layers = in_layers(self._source.slabs(0), variable.with_length(0 if whole else VIDEO_DEPTH))
         first = next(layers, None)
         if first is None:
             raise InputError("it holds no frames")
-        self._spools[0], self._variables[0] = first, with_length(variable, first.length)
+        self._spools[0], self._variables[0] = first, variable.with_length(first.length)
         self._cleanup.callback(first.close)
         return layers if not whole and first.length == VIDEO_DEPTH else None
 
@@ -189,11 +183,11 @@ class _Job:
         while layer is not None:
             following = reader.submit(next, layers, None)
             length += layer.length
-            cuts.check(with_length(variable, length))
+            cuts.check(variable.with_length(length))
             if layer.length < VIDEO_DEPTH:
                 writer.add(records.LENGTH, 0, binary.varint(length))
             with closing(layer):
-                shaped = with_length(variable, layer.length)
+                shaped = variable.with_length(layer.length)
                 part = Part(shaped, layer.readers(), cuts.bricks(shaped.shape).boxes())
                 self._add_bricks(writer, 0, encoder, part, encoder.survey(part))
             del part
@@ -201,7 +195,7 @@ class _Job:
             layer = following.result()
 
     def _encode_variables(self, writer: ContainerWriter, cuts: list[Cuts]) -> None:
-        sized = self._lossy if self._settings.target in ("ratio", "size") else []
+        sized = self._lossy if self._settings.targets_size else []
         for index, variable in enumerate(self._variables):
             if index in sized:
                 continue
@@ -212,7 +206,7 @@ class _Job:
                 encoder = TiledEncoder(variable, self._settings, self._workers)
                 self._add_bricks(writer, index, encoder, part, encoder.survey(part))
             self._release(index)
-        if self._settings.target in ("ratio", "size"):
+        if self._settings.targets_size:
             self._encode_to_size(writer, {index: self._part(index, cuts[index]) for index in sized})
 
     def _add_models(self, writer: ContainerWriter, index: int, part: Part, cuts: Cuts) -> None:

@@ -18,6 +18,7 @@ from tensorzip.codec.model_encoder import Packed, fit_error, quantise
 from tensorzip.codec.model_record import StoredModel, check_size, core_of, tensor_shape
 from tensorzip.codec.rounding import (
     Error,
+    largest_approximable,
     magnitude_of,
     measure,
     to_samples,
@@ -91,7 +92,7 @@ class ModelEncoder:
         recipe = Recipe(variable, EFFORTS["default"], bound=stored_bound(variable, settings))
         self._survey = take_survey(part, recipe, Questions(), workers)
         low, high = self._survey.ends
-        if max(-low, high) > (1e300 if variable.dtype.kind == "f" else 2**52):
+        if max(-low, high) > largest_approximable(variable.dtype):
             raise ArgumentError(
                 "the values are too large for a model; use a quality target instead"
             )

@@ -4,7 +4,6 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
 
@@ -72,9 +71,7 @@ class PipedArchive(Source):
                 places[key._replace(number=bricks % per_layer)] = Place(record, key, 0, len(record))
                 bricks += 1
             if len(places) == per_layer:
-                layer = replace(
-                    variable, shape=((length or done + depth) - done, *variable.shape[1:])
-                )
+                layer = variable.with_length((length or done + depth) - done)
                 self._cuts.check(layer)
                 decoder = VariableDecoder(layer, 0, self._cuts, places.get, self._workers)
                 for box, planes in decoder.slabs(tuple(map(range, layer.shape))):

@@ -17,7 +17,6 @@ from tensorzip.container.writer import ContainerWriter, stored_size
 from tensorzip.dataset import Description, Shape, Source, Variable
 from tensorzip.errors import ArgumentError, InputError
 from tensorzip.pipeline.cutting import choose_cuts
-from tensorzip.pipeline.encode import with_length
 from tensorzip.pipeline.needed_ranks import needed_ranks
 from tensorzip.pipeline.noise import noise_rmse
 from tensorzip.pipeline.size_curve import CurveMeter
@@ -135,7 +134,7 @@ def _part(source: Source, index: int, cleanup: ExitStack) -> Part:
             spool.append(slab.planes)
         if not spool.length:
             raise InputError("it holds no frames")
-        variable, readers = with_length(variable, spool.length), spool.readers()
+        variable, readers = variable.with_length(spool.length), spool.readers()
     return Part(variable, readers, choose_cuts(variable).bricks(variable.shape).boxes())
 
 

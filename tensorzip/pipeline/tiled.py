@@ -81,7 +81,7 @@ class TiledEncoder:
             and variable.dtype.kind != "f"
             and not variable.colour
             and not self._length,
-            floor=settings.target in ("ratio", "size"),
+            floor=settings.targets_size,
         )
         survey = take_survey(part, self._recipe, questions, self._workers)
         if survey.valid:
@@ -125,7 +125,7 @@ class TiledEncoder:
         recipe, workers = self._recipe, self._workers
         if self._exact or survey is None:
             return self._each(_exact, part)
-        if self._settings.target in ("ratio", "size"):
+        if self._settings.targets_size:
             floors = [
                 stored_size(number, each.floor) for number, each in enumerate(survey.findings)
             ]

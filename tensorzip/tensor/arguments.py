@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from tensorzip.dataset import Shape
 from tensorzip.errors import ArgumentError
-from tensorzip.tensor.arrays import Array, Shape, namespace
+from tensorzip.settings import is_whole
+from tensorzip.tensor.arrays import Array, namespace
 
 Ranks = int | Sequence[int]
 
@@ -19,7 +21,7 @@ def usable_ranks(shape: Sequence[int], ranks: Ranks) -> Shape:
     A higher rank could only add zeros to the core. One number stands for every axis.
     """
     wanted: list[Any] = list(ranks) if np.iterable(ranks) else [ranks] * len(shape)
-    if len(wanted) != len(shape) or not all(_is_whole(rank) and rank >= 1 for rank in wanted):
+    if len(wanted) != len(shape) or not all(is_whole(rank) and rank >= 1 for rank in wanted):
         raise ArgumentError(
             f"ranks must be one positive integer, or one for each of the {len(shape)} axes, "
             f"not {ranks!r}"
@@ -30,7 +32,7 @@ def usable_ranks(shape: Sequence[int], ranks: Ranks) -> Shape:
 
 
 def checked_integer(name: str, value: Any, low: int, high: float = math.inf) -> int:
-    if not (_is_whole(value) and low <= value <= high):
+    if not (is_whole(value) and low <= value <= high):
         accepted = f"of {low} or more" if high == math.inf else f"from {low} to {high}"
         raise ArgumentError(f"{name} must be an integer {accepted}, not {value!r}")
     return int(value)
@@ -67,7 +69,3 @@ def checked_array(name: str, value: Any) -> Array:
     if not real:
         raise ArgumentError(f"{name} must hold integers or real floats, not {array.dtype}")
     return array
-
-
-def _is_whole(value: Any) -> bool:
-    return isinstance(value, numbers.Integral) and not isinstance(value, bool)

@@ -5,10 +5,10 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from tensorzip.dataset import Shape
+
 Array = Any
 """An array of NumPy, CuPy or any other library that follows the array API standard."""
-Shape = tuple[int, ...]
-Box = tuple[slice, ...]
 Precision = Literal["float32", "float64"]
 Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 """Like the built-in `map`: it may use threads, but yields the results in order."""
@@ -58,10 +58,6 @@ def zeros(shape: Shape, precision: Precision, like: Array) -> Array:
 
 def replaced(values: tuple[Any, ...], axis: int, value: Any) -> tuple[Any, ...]:
     return (*values[:axis], value, *values[axis + 1 :])
-
-
-def whole(shape: Shape) -> Box:
-    return tuple(slice(0, length) for length in shape)
 
 
 def spans(length: int, step: int) -> list[slice]:

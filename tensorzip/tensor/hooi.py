@@ -2,8 +2,9 @@
 
 from typing import NamedTuple
 
+from tensorzip.dataset import Shape
 from tensorzip.tensor.arguments import Ranks, usable_ranks
-from tensorzip.tensor.arrays import Array, Shape, namespace, sum_of_squares
+from tensorzip.tensor.arrays import Array, namespace, sum_of_squares
 from tensorzip.tensor.fitting import Fits, fit_precisely
 from tensorzip.tensor.hosvd import tucker_model
 from tensorzip.tensor.models import TuckerModel

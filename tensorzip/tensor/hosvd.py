@@ -1,7 +1,8 @@
 """The sequentially truncated higher-order SVD (Vannieuwenhoven, Vandebril and Meerbergen)."""
 
+from tensorzip.dataset import Shape
 from tensorzip.tensor.arguments import Ranks, usable_ranks
-from tensorzip.tensor.arrays import Array, Shape, cast, sum_of_squares
+from tensorzip.tensor.arrays import Array, cast, sum_of_squares
 from tensorzip.tensor.fitting import Fits, fit_precisely
 from tensorzip.tensor.models import TuckerModel
 from tensorzip.tensor.operand import Operand

@@ -9,20 +9,18 @@ from typing import Any
 
 import numpy as np
 
+from tensorzip.dataset import Box, Shape, whole
 from tensorzip.errors import ArgumentError
 from tensorzip.tensor.arguments import checked_array
 from tensorzip.tensor.arrays import (
     Array,
-    Box,
     Map,
     Precision,
-    Shape,
     cast,
     limits,
     namespace,
     replaced,
     spans,
-    whole,
     zeros,
 )
 from tensorzip.tensor.products import Matrices, cheapest_order, multiply, product_shape

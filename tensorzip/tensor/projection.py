@@ -3,9 +3,10 @@
 import dataclasses
 from collections.abc import Iterator, Sequence
 
+from tensorzip.dataset import Box, Shape
 from tensorzip.errors import ArgumentError
 from tensorzip.tensor.arguments import check_choice
-from tensorzip.tensor.arrays import Array, Box, Precision, Shape, cast, replaced, zeros
+from tensorzip.tensor.arrays import Array, Precision, cast, replaced, zeros
 from tensorzip.tensor.models import Model
 from tensorzip.tensor.operand import Operand, Planes, cut
 

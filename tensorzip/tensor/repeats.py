@@ -7,7 +7,8 @@ functions move the repeats into the small matrices, so that the full-size plane 
 
 import math
 
-from tensorzip.tensor.arrays import Array, namespace, replaced, whole
+from tensorzip.dataset import whole
+from tensorzip.tensor.arrays import Array, namespace, replaced
 
 
 def repeated(array: Array, axis: int, step: int, length: int) -> Array:

@@ -6,8 +6,9 @@ from typing import Literal, get_args
 
 import numpy as np
 
+from tensorzip.dataset import Shape
 from tensorzip.tensor.arguments import check_choice, check_tolerance, checked_integer
-from tensorzip.tensor.arrays import Array, Shape, beside, limits, sum_of_squares
+from tensorzip.tensor.arrays import Array, beside, limits, sum_of_squares
 from tensorzip.tensor.hosvd import truncate
 from tensorzip.tensor.operand import Operand
 from tensorzip.tensor.subspace import leading_subspace, orthonormal

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tensorzip.dataset import Box, Shape
 from tensorzip.errors import ArgumentError
-from tensorzip.tensor.arrays import Array, Box, Shape, namespace, sum_of_squares
+from tensorzip.tensor.arrays import Array, namespace, sum_of_squares
 from tensorzip.tensor.operand import Operand, cut
 from tensorzip.tensor.products import fibre_matrix
 from tensorzip.tensor.repeats import repeated

@@ -14,7 +14,7 @@ import tensorzip
 from tensorzip.container.reader import Container
 from tensorzip.dataset import UNKNOWN_LENGTH, ArraySource, Description, Slab, Source, Variable
 from tensorzip.pipeline.archive import Archive
-from tensorzip.pipeline.encode import encode, with_length
+from tensorzip.pipeline.encode import encode
 from tensorzip.pipeline.workers import Workers
 from tensorzip.settings import Settings
 
@@ -230,7 +230,7 @@ class Stream(Source):
 
     def __init__(self, variable, planes, length_known=False):
         self._variable, self._planes = variable, planes
-        told = variable if length_known else with_length(variable, UNKNOWN_LENGTH)
+        told = variable if length_known else variable.with_length(UNKNOWN_LENGTH)
         self.description = Description("array", (told,))
 
     def slabs(self, index):

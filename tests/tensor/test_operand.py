@@ -8,6 +8,7 @@ import array_api_strict
 import numpy as np
 import pytest
 
+from tensorzip.dataset import whole
 from tensorzip.errors import ArgumentError
 from tensorzip.tensor import Operand, arrays, cp_als, hooi, hosvd, project, residual
 
@@ -125,7 +126,7 @@ def test_residual_is_over_the_source_samples(clip, memory):
     model = hooi(operand, 3)
     slabs = list(residual(operand, [model]).slabs())
     for number, (plane, steps) in enumerate(zip(planes, operand.plane_steps, strict=True)):
-        expected = plane - model.reconstruct_plane(number, steps, arrays.whole(plane.shape))
+        expected = plane - model.reconstruct_plane(number, steps, whole(plane.shape))
         np.testing.assert_allclose(np.concatenate([s[number] for s in slabs]), expected, atol=1e-3)
 
 
