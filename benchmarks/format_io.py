@@ -19,7 +19,7 @@ import tifffile
 import zarr
 
 from tensorzip import formats
-from tensorzip.dataset import ArraySource
+from tensorzip.core.dataset import ArraySource
 
 
 def read_hdf5(path):

@@ -9,9 +9,9 @@ from typing import TypeVar
 import numpy as np
 
 import tensorzip
+from tensorzip.analysis.sweep import sweep
 from tensorzip.api import array_source
-from tensorzip.pipeline.sweep import sweep
-from tensorzip.pipeline.workers import Workers
+from tensorzip.parallel.workers import Workers
 
 T = TypeVar("T")
 

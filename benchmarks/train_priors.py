@@ -13,7 +13,9 @@ from pathlib import Path
 import numpy as np
 
 import tensorzip
+from tensorzip.codec import streams
 from tensorzip.codec.kernels import entropy, tables
+from tensorzip.core.versions import CURRENT
 
 CROP_SAMPLES = (60_000, 900_000)
 STRENGTH = 48
@@ -88,8 +90,8 @@ def main():
     warnings.simplefilter("ignore", tensorzip.TensorzipWarning)
     for _ in range(ROUNDS):
         counts = train(arrays, rng)
-        tables.set_priors(counts)
-    np.savetxt(tables.PRIORS_FILE, counts, "%d")
+        np.savetxt(streams.PRIORS_FOLDER / CURRENT.priors, counts, "%d")
+        streams.load_priors.cache_clear()
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
 
-from tensorzip.dataset import Slab, Source
+from tensorzip.core.dataset import Slab, Source
 from tensorzip.formats import video
 from tensorzip.formats.options import ReadOptions, WriteOptions
 from tensorzip.formats.video import containers, ffmpeg, frames

@@ -3,23 +3,25 @@
 import io
 import os
 import warnings
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from contextlib import ExitStack
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tensorzip import limits
 from tensorzip.container.reader import Container
-from tensorzip.dataset import ArraySource, Description, Variable, whole
+from tensorzip.container.report import Report
+from tensorzip.core import limits
+from tensorzip.core.dataset import ArraySource, Description, Variable, find_variable
+from tensorzip.core.regions import whole
+from tensorzip.core.settings import Settings, whole_numbers
+from tensorzip.decoder.archive import Archive
+from tensorzip.decoder.selection import Selection
 from tensorzip.errors import ArgumentError, TensorzipWarning
 from tensorzip.formats.arrays import user_array
 from tensorzip.lazy import LazyArray, check_fits_in_memory
-from tensorzip.pipeline.archive import Archive
-from tensorzip.pipeline.selection import Selection
-from tensorzip.pipeline.workers import Workers
-from tensorzip.report import Report
-from tensorzip.settings import Settings, whole_numbers
+from tensorzip.parallel import open_workers
+from tensorzip.parallel.workers import Workers
 
 if TYPE_CHECKING:
     from tensorzip.tensor import Model
@@ -41,8 +43,8 @@ def compress(
     `scheduler` is the address of a Dask cluster to work on, or a `distributed.Client`. For a Dask
     array it defaults to the current client, if there is one.
     """
-    from tensorzip.pipeline import dask_arrays
-    from tensorzip.pipeline.encode import encode
+    from tensorzip.encoder.job import encode
+    from tensorzip.parallel import dask_arrays
 
     settings, stream = Settings.of(**options), io.BytesIO()
     lazy = dask_arrays.as_dask_array(array)
@@ -50,7 +52,7 @@ def compress(
     if lazy is not None and scheduler is None:
         scheduler = dask_arrays.current_client()
     with ExitStack() as cleanup:
-        workers = cleanup.enter_context(_workers(threads, scheduler))
+        workers = cleanup.enter_context(open_workers(threads, scheduler))
         if lazy is not None:
             limits.check_variable(source.description.variables[0])
             reader = cleanup.enter_context(dask_arrays.computed(lazy, workers))
@@ -78,18 +80,23 @@ def decompress(
     The options are those of `tensorzip decode`. `variable` picks one of several by name.
     """
     container = open_container(data)
+    name = container.description.variables[pick_variable(container.description, variable)].name
     selection = Selection(
         tuple(region) if isinstance(region, tuple | list) else (region,),
         frames,
         () if downsample is None else whole_numbers("downsample", downsample, 1),
         None if ranks is None else whole_numbers("ranks", ranks, 1),
         None if blocks is None else whole_numbers("blocks", blocks, 1)[0],
+        (name,),
     )
-    with _workers(threads, scheduler) as workers, Archive(container, workers, selection) as archive:
-        index = pick_variable(container.description, variable)
+    with (
+        open_workers(threads, scheduler) as workers,
+        Archive(container, workers, selection) as archive,
+    ):
+        index = pick_variable(archive.description, name)
         shaped = archive.description.variables[index]
         check_fits_in_memory(shaped)
-        if shaped.window is None:
+        if not selection.is_cropped:
             archive.check_other_records()
         return user_array(shaped, archive.read(index), whole(shaped.shape))
 
@@ -108,7 +115,7 @@ def stats(data: Stored) -> dict[str, Any]:
 
 def verify(data: Stored, *, threads: int | None = None) -> list[str]:
     """Check every checksum and decode every brick. Return what is damaged, if anything."""
-    from tensorzip.pipeline.archive import find_damage
+    from tensorzip.decoder.archive import find_damage
 
     return find_damage(open_container(data, salvage=True), Workers(threads))
 
@@ -119,16 +126,16 @@ def read_model(data: Stored, *, variable: str | None = None, tile: int = 0) -> "
     Subsampled chroma is repeated in it and scaled to keep its norm, which `reconstruct_plane`
     undoes.
     """
-    from tensorzip.codec.model_record import core_of, with_core
+    from tensorzip.codec.model.record import core_of, with_core
     from tensorzip.tensor.arguments import checked_integer
 
     container = open_container(data)
     decoder = Archive(container, Workers(1)).decoders[
         pick_variable(container.description, variable)
     ]
-    if decoder.tiles is None:
+    if decoder.model_grid is None:
         raise ArgumentError("this file has no single model; encode it with ranks")
-    model = decoder.model(checked_integer("tile", tile, 0, decoder.tiles.count - 1)).model
+    model = decoder.model(checked_integer("tile", tile, 0, decoder.model_grid.count - 1)).model
     if not decoder.variable.transposed:
         return model
     axes, core = len(decoder.variable.shape), core_of(model)
@@ -168,23 +175,14 @@ def open_container(data: Stored, salvage: bool = False) -> Container:
 
 
 def pick_variable(description: Description, name: str | None) -> int:
+    """The index of the variable of this name or, with no name, of the only one that is data."""
     variables = description.variables
-    matches = [
-        i
-        for i, each in enumerate(variables)
-        if (each.name == name if name else not each.exact or len(variables) == 1)
-    ]
+    if name is not None:
+        return find_variable([each.name for each in variables], name)
+    matches = [i for i, each in enumerate(variables) if not each.exact or len(variables) == 1]
     if len(matches) != 1:
         names = ", ".join(repr(each.name) for each in variables[:20])
         raise ArgumentError(
             f"variable must name one of the file's arrays: {names or 'it has none'}"
         )
     return matches[0]
-
-
-def _workers(threads: int | None, scheduler: Any) -> AbstractContextManager[Workers]:
-    if scheduler is None:
-        return nullcontext(Workers(threads))
-    from tensorzip.pipeline.cluster import cluster_workers
-
-    return cluster_workers(scheduler, threads)

@@ -1,5 +1,7 @@
 """One error class for each cause that a caller would handle differently."""
 
+from collections.abc import Iterable
+
 
 class TensorzipError(Exception):
     """Base class. A message is one line that gives the cause and, where there is one, the fix."""
@@ -43,3 +45,9 @@ class DamagedError(TensorzipError):
 
 class TensorzipWarning(UserWarning):
     """A note from the Python API that the command would print, such as a lowered rank."""
+
+
+def listing(items: Iterable[object], most: int = 6) -> str:
+    """The first few items, for a message."""
+    words = [str(item) for item in items]
+    return ", ".join(words[:most]) + (f" and {len(words) - most} more" if words[most:] else "")

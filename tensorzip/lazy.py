@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from tensorzip.dataset import Variable
+from tensorzip.core.dataset import Variable
+from tensorzip.core.regions import shifted
+from tensorzip.decoder.variable import VariableDecoder
 from tensorzip.errors import LimitError
 from tensorzip.formats.arrays import user_array, user_shape
-from tensorzip.grid import shifted
-from tensorzip.pipeline.decode import VariableDecoder
 
 
 class LazyArray:
@@ -65,14 +65,14 @@ class LazyArray:
             )
         box = spans[::-1] if variable.transposed else spans
         # Reading starts at a whole chroma sample.
-        window = tuple(
+        region = tuple(
             range(side.start - side.start % step, side.stop)
             for side, step in zip(box, max(variable.plane_steps), strict=True)
         )
-        check_fits_in_memory(Variable(tuple(map(len, window)), self.dtype, colour=variable.colour))
-        read = tuple(slice(part.start, part.stop) for part in window)
+        check_fits_in_memory(Variable(tuple(map(len, region)), self.dtype, colour=variable.colour))
+        read = tuple(slice(part.start, part.stop) for part in region)
         wanted = shifted(box, read)
-        array = user_array(variable, self._decoder.read(window), read)
+        array = user_array(variable, self._decoder.read(region), read)
         return array[wanted[::-1] if variable.transposed else wanted]
 
 

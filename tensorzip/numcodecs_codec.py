@@ -7,7 +7,7 @@ from numcodecs.abc import Codec
 from numcodecs.compat import ensure_bytes, ndarray_copy
 
 from tensorzip.errors import ArgumentError
-from tensorzip.zarr_chunk import NAME, chunk_settings, decode_chunk, encode_chunk
+from tensorzip.integrations.zarr_chunk import NAME, chunk_settings, decode_chunk, encode_chunk
 
 
 class Tensorzip(Codec):

@@ -7,8 +7,14 @@ from typing import Any, Self
 import numpy as np
 from zarr.abc.codec import ArrayBytesCodec
 
-from tensorzip.settings import Settings
-from tensorzip.zarr_chunk import NAME, check_dtype, chunk_settings, decode_chunk, encode_chunk
+from tensorzip.core.settings import Settings
+from tensorzip.integrations.zarr_chunk import (
+    NAME,
+    check_dtype,
+    chunk_settings,
+    decode_chunk,
+    encode_chunk,
+)
 
 
 @dataclass(frozen=True, init=False)

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from pipeline.cases import compress, field
+from encoder.cases import compress, field
 
 import tensorzip
 from tensorzip import ArgumentError, InputError, LimitError
@@ -101,7 +101,7 @@ def test_what_compress_refuses(array, options, error, message):
         ({"downsample": (2, 2)}, "--downsample needs"),
         ({"ranks": 2}, "encoded with --ranks"),
         ({"blocks": 1}, "encoded with --ranks"),
-        ({"variable": "x"}, "variable must name"),
+        ({"variable": "x"}, "no variable is named x"),
     ],
 )
 def test_what_decompress_refuses(data, options, message):

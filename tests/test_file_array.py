@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from tensorzip import file_array
-from tensorzip.dataset import grid_boxes, whole
+from tensorzip.core.regions import grid_boxes, whole
 from tensorzip.errors import InputError
-from tensorzip.file_array import FileArray
+from tensorzip.storage import file_array
+from tensorzip.storage.file_array import FileArray
 
 VALUES = np.arange(5 * 6 * 7).reshape(5, 6, 7)
 

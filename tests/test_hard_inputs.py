@@ -5,7 +5,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from pipeline.cases import (
+from encoder.cases import (
     DTYPES,
     LAYOUTS,
     Case,

@@ -6,15 +6,15 @@ from functools import cache
 
 import numpy as np
 import pytest
+from encoder.cases import Case, clip, compress, encoded, planes_in, small_bricks, source_of
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as npst
-from pipeline.cases import Case, clip, compress, encoded, planes_in, small_bricks, source_of
 
 import tensorzip
 from tensorzip.container import records
 from tensorzip.container.reader import Container
-from tensorzip.dataset import whole
+from tensorzip.core.regions import whole
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -225,14 +225,16 @@ def test_a_colour_model_gives_each_plane():
 def test_a_region_reads_only_its_bricks(name, monkeypatch):
     data, variable, _ = stored(name)
     container, box = Container(data), np.s_[1:3, 20:30, 2:9]
-    bricks = container.header.cuts[0].bricks(variable.shape).boxes()
+    bricks = container.header.partitions[0].bricks(variable.shape).boxes()
     needed = {
-        container.place(records.Key(records.BRICK, 0, number))
+        container.location(records.Key(records.BRICK, 0, number))
         for number, brick in enumerate(bricks)
         if all(a.start < b.stop and b.start < a.stop for a, b in zip(brick, box, strict=True))
     }
-    read, original = [], records.Place.read
-    monkeypatch.setattr(records.Place, "read", lambda place: read.append(place) or original(place))
+    read, original = [], records.Location.read
+    monkeypatch.setattr(
+        records.Location, "read", lambda place: read.append(place) or original(place)
+    )
     tensorzip.open(data)[box]
     tensorzip.decompress(data, region=box)
     assert len(needed) <= len(bricks) / 4

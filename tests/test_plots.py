@@ -8,18 +8,18 @@ import pytest
 from PIL import Image
 
 import tensorzip
+from tensorzip.analysis import frame_errors
+from tensorzip.analysis.compare import paired
+from tensorzip.analysis.frame_errors import FrameErrors
+from tensorzip.analysis.plots import plot_report
 from tensorzip.api import array_source
 from tensorzip.container.reader import Container
-from tensorzip.dataset import ArraySource, Description, Slab, Variable, read_box, slab_boxes
+from tensorzip.core.dataset import ArraySource, Description, Slab, Variable, read_box, slab_boxes
+from tensorzip.core.settings import Settings
+from tensorzip.decoder.archive import Archive
+from tensorzip.encoder.job import encode
 from tensorzip.formats import open_source
-from tensorzip.pipeline import frame_errors
-from tensorzip.pipeline.archive import Archive
-from tensorzip.pipeline.compare import paired
-from tensorzip.pipeline.encode import encode
-from tensorzip.pipeline.frame_errors import FrameErrors
-from tensorzip.pipeline.workers import Workers
-from tensorzip.plots import plot_report
-from tensorzip.settings import Settings
+from tensorzip.parallel.workers import Workers
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 

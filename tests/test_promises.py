@@ -5,9 +5,9 @@ import re
 
 import numpy as np
 import pytest
+from encoder.cases import EFFORTS, bits_of, cases, compress, errors_of, round_trip
 from hypothesis import given
 from hypothesis import strategies as st
-from pipeline.cases import EFFORTS, bits_of, cases, compress, errors_of, round_trip
 
 import tensorzip
 

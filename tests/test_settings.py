@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tensorzip import ArgumentError
-from tensorzip.settings import Settings, parse_size
+from tensorzip.core.settings import Settings, parse_size
 
 
 @pytest.mark.parametrize(

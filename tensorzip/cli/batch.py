@@ -4,14 +4,15 @@ import itertools
 import sys
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, closing, nullcontext
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
 from tensorzip.cli import interrupts, terminal
-from tensorzip.dataset import Description
+from tensorzip.core.dataset import Description
 from tensorzip.errors import ArgumentError
-from tensorzip.pipeline.workers import Workers
+from tensorzip.parallel import open_workers
+from tensorzip.parallel.workers import Workers
 
 SMALL_BYTES = 4 << 20
 """Samples up to this size make too few bricks to keep several threads busy."""
@@ -65,7 +66,7 @@ def run_jobs(
     """Print each job's outcome in order, and exit with 1 or 2 if any has failed."""
     outcomes = []
     with (
-        _workers(threads, scheduler) as workers,
+        open_workers(threads, scheduler) as workers,
         terminal.progress_bar("all", len(jobs), quiet or len(jobs) == 1, " files") as advance,
         closing(_outcomes(jobs, workers)) as running,
     ):
@@ -81,14 +82,6 @@ def run_jobs(
         )
     if failed:
         sys.exit(2 if all(outcome.wrong_usage for outcome in outcomes) else 1)
-
-
-def _workers(threads: int | None, scheduler: str | None) -> AbstractContextManager[Workers]:
-    if scheduler is None:
-        return nullcontext(Workers(threads))
-    from tensorzip.pipeline.cluster import cluster_workers
-
-    return cluster_workers(scheduler, threads)
 
 
 def _outcomes(jobs: Sequence[Job], workers: Workers) -> Generator[Outcome, None, None]:

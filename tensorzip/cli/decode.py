@@ -13,12 +13,12 @@ from tensorzip.cli.inputs import Input, find_archives, stdin
 from tensorzip.cli.outputs import Target, plan_targets
 from tensorzip.cli.staging import Stager
 from tensorzip.container.reader import Container
-from tensorzip.dataset import Source
+from tensorzip.core.dataset import Source
+from tensorzip.core.settings import whole_numbers
+from tensorzip.decoder.selection import Selection
 from tensorzip.errors import ArgumentError
 from tensorzip.formats.options import WriteOptions
-from tensorzip.pipeline.selection import Selection
-from tensorzip.pipeline.workers import Workers
-from tensorzip.settings import whole_numbers
+from tensorzip.parallel.workers import Workers
 
 
 def _span(text: str) -> slice | int:
@@ -48,7 +48,13 @@ def _region(text: str) -> tuple[slice | int, ...]:
 )
 @click.option("--ranks", type=options.NUMBERS, help="Preview a --ranks file at lower ranks.")
 @click.option("--blocks", type=click.IntRange(min=1), metavar="K", help="Use the first K blocks.")
-@click.option("--variable", metavar="NAME", help="One array of a file that holds several.")
+@click.option(
+    "--variable",
+    "variables",
+    multiple=True,
+    metavar="NAME",
+    help="One array of a file that holds several. May be repeated.",
+)
 @click.option(
     "--crf",
     type=click.IntRange(0, 51),
@@ -68,7 +74,7 @@ def decode(
     downsample: tuple[int, ...] | None,
     ranks: tuple[int, ...] | None,
     blocks: int | None,
-    variable: str | None,
+    variables: tuple[str, ...],
     crf: int | None,
     salvage: bool,
     recursive: bool,
@@ -95,6 +101,7 @@ def decode(
         whole_numbers("downsample", downsample, 1) if downsample else (),
         ranks and whole_numbers("ranks", ranks, 1),
         blocks,
+        variables,
     )
     archives, write = find_archives(inputs, recursive), WriteOptions(crf)
     plans = [_plan(each, salvage, write, named=output is not None) for each in archives]
@@ -102,7 +109,7 @@ def decode(
     if crf is not None and targets[0].is_stream:
         raise ArgumentError("--crf needs a file to write; use -o NAME.mp4")
     stager = Stager((each.path for each in archives), force, output_dir is not None)
-    decoder = _Decoder(selection, variable, write, salvage, stager, quiet)
+    decoder = _Decoder(selection, write, salvage, stager, quiet)
     jobs = [
         failed_job(each.name, plan.error)
         if plan.error
@@ -133,17 +140,16 @@ def _plan(given: Input, salvage: bool, write: WriteOptions, named: bool) -> _Pla
 @dataclass(frozen=True)
 class _Decoder:
     selection: Selection
-    variable: str | None
     write: WriteOptions
     salvage: bool
     stager: Stager
     quiet: bool
 
     def run(self, given: Input, target: Target, workers: Workers) -> Outcome:
-        from tensorzip.pipeline.piped import open_piped
+        from tensorzip.decoder.stream import open_piped
 
         taken = b""
-        is_plain = self.selection == Selection() and not (self.salvage or self.variable)
+        is_plain = self.selection == Selection() and not self.salvage
         # Only Y4M can be written before the tracks and timestamps, which come last, are known.
         if given.is_pipe and target.is_stream and is_plain:
             opened = open_piped(stdin(), workers)
@@ -154,20 +160,18 @@ class _Decoder:
             return self._decode(container, given.name, target, workers)
 
     def _decode(self, container: Container, name: str, target: Target, workers: Workers) -> Outcome:
-        from tensorzip.pipeline.archive import Archive
-        from tensorzip.pipeline.picked import Picked
+        from tensorzip.decoder.archive import Archive
 
         stored = container.description
-        shaped = map(Selection.shaped, stored.variables, self.selection.windows(stored))
-        total = sum(variable.samples for variable in shaped)
+        regions = self.selection.regions(stored).items()
+        total = sum(stored.variables[index].cropped(region).samples for index, region in regions)
         with (
             terminal.progress_bar(name, total, self.quiet) as progress,
             Archive(container, workers, self.selection, self.salvage, progress) as archive,
         ):
-            if not any(variable.window for variable in archive.description.variables):
+            if not self.selection.is_cropped:
                 archive.check_other_records()
-            source = archive if self.variable is None else Picked(archive, self.variable)
-            notes = self._write(source, target)
+            notes = self._write(archive, target)
         problems = [*container.problems, *dict.fromkeys(map(str, archive.losses))]
         if problems:
             problems.append(f"what is left is in {target.name}")

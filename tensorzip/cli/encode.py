@@ -15,12 +15,12 @@ from tensorzip.cli.inputs import SUFFIX, Input, find_sources
 from tensorzip.cli.outputs import Target, plan_targets
 from tensorzip.cli.staging import Stager
 from tensorzip.container.reader import Container
-from tensorzip.dataset import Source
+from tensorzip.container.report import Report
+from tensorzip.core.dataset import Source
+from tensorzip.core.settings import CHOICES, Settings
 from tensorzip.errors import ArgumentError, OutputError, TensorzipError
 from tensorzip.formats.options import ReadOptions
-from tensorzip.pipeline.workers import Workers
-from tensorzip.report import Report
-from tensorzip.settings import CHOICES, Settings
+from tensorzip.parallel.workers import Workers
 
 
 def _choice(name: str, text: str) -> options.Decorator:
@@ -138,7 +138,7 @@ class _Encoder:
         return stored.label_of(self.settings, self.read)
 
     def run(self, given: Input, target: Target, workers: Workers) -> Outcome:
-        from tensorzip.pipeline.encode import encode
+        from tensorzip.encoder.job import encode
 
         if self.skip_existing and target.path and (done := self._finished(given, target.path)):
             lines = self._json(target, done, skipped=True)

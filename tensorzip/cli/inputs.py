@@ -12,10 +12,11 @@ from tensorzip import formats
 from tensorzip.cli import terminal
 from tensorzip.cli.batch import SMALL_BYTES, is_small
 from tensorzip.container.reader import Container
-from tensorzip.dataset import Source
+from tensorzip.core.dataset import Source
 from tensorzip.errors import ArgumentError, InputError, TensorzipError
 from tensorzip.formats import names
 from tensorzip.formats.options import ReadOptions
+from tensorzip.storage.pipes import copied_to_file
 
 PIPE = "-"
 SUFFIX = ".tzp"
@@ -83,9 +84,7 @@ class Input:
     def open_container(self, salvage: bool = False, taken: bytes = b"") -> Iterator[Container]:
         """`taken` is what has been read from standard input so far."""
         if self.is_pipe:
-            from tensorzip.pipeline.piped import spooled
-
-            with spooled(stdin(), taken) as path:
+            with copied_to_file(stdin(), taken) as path:
                 yield Container(path, salvage)
         elif self.path.is_dir():
             raise InputError(f"it is a folder; add --recursive for the {SUFFIX} files in it")

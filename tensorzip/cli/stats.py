@@ -14,12 +14,12 @@ from tensorzip.cli.inputs import PIPE, Input, find_archives, is_tzp
 from tensorzip.cli.outputs import plot_paths
 from tensorzip.cli.staging import Stager
 from tensorzip.container.reader import Container
-from tensorzip.container.records import MAGIC
-from tensorzip.dataset import Source
+from tensorzip.container.report import Report
+from tensorzip.core.dataset import Source
+from tensorzip.core.versions import MAGIC
 from tensorzip.errors import ArgumentError, InputError
 from tensorzip.formats.options import ReadOptions
-from tensorzip.pipeline.workers import Workers
-from tensorzip.report import Report
+from tensorzip.parallel.workers import Workers
 
 
 @click.command(short_help="Report the size and the error of .tzp files.")
@@ -114,13 +114,13 @@ class _Reporter:
         if self.original is None:
             stored.check_checksums(container)
             return Report.of(container)
-        from tensorzip.pipeline.compare import compare
+        from tensorzip.analysis.compare import compare
 
         with self._open_original(container) as original:
             return compare(container, original, workers)
 
     def _plot(self, container: Container, path: Path, workers: Workers) -> str:
-        from tensorzip.plots import plot_report
+        from tensorzip.analysis.plots import plot_report
 
         with self._open_original(container) as original, self.stager.staged(path) as staged:
             return f"{path}: {plot_report(container, original, staged, workers)}"

@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 from tensorzip.container.reader import Container
+from tensorzip.core.settings import Settings
 from tensorzip.errors import DamagedError
 from tensorzip.formats.options import ReadOptions
-from tensorzip.settings import Settings
 
 _VARIABLE = "--variable"
 

@@ -13,10 +13,10 @@ from tensorzip.cli.outputs import plot_paths
 from tensorzip.cli.staging import Stager
 from tensorzip.formats import stem
 from tensorzip.formats.options import ReadOptions
-from tensorzip.pipeline.workers import Workers
+from tensorzip.parallel.workers import Workers
 
 if TYPE_CHECKING:
-    from tensorzip.pipeline.sweep import Sweep
+    from tensorzip.analysis.sweep import Sweep
 
 
 @click.command()
@@ -67,8 +67,8 @@ def _run(
     plot: Path | None,
     workers: Workers,
 ) -> Outcome:
-    from tensorzip import plots
-    from tensorzip.pipeline import sweep as sweeping
+    from tensorzip.analysis import plots
+    from tensorzip.analysis import sweep as sweeping
 
     if plot:
         plots.check_picture(plot)

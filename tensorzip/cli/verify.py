@@ -8,7 +8,7 @@ from tensorzip.cli import options
 from tensorzip.cli.batch import Job, Outcome, run_jobs
 from tensorzip.cli.inputs import Input, find_archives
 from tensorzip.container.reader import SALVAGE_HINT
-from tensorzip.pipeline.workers import Workers
+from tensorzip.parallel.workers import Workers
 
 
 @click.command(short_help="Check that .tzp files are whole.")
@@ -30,7 +30,7 @@ def verify(inputs: tuple[str, ...], recursive: bool, threads: int | None, quiet:
 
 
 def _verify(given: Input, workers: Workers) -> Outcome:
-    from tensorzip.pipeline.archive import find_damage
+    from tensorzip.decoder.archive import find_damage
 
     with given.open_container(salvage=True) as container:
         damage = find_damage(container, workers)

@@ -5,11 +5,12 @@ import zlib
 
 import numpy as np
 
-from tensorzip import binary
-from tensorzip.binary import Parser, require
 from tensorzip.codec.kernels import arrays, labels, predict
-from tensorzip.codec.kernels.entropy import Reader, Writer
-from tensorzip.dataset import Shape
+from tensorzip.codec.streams import new_reader, new_writer
+from tensorzip.core import binary
+from tensorzip.core.binary import Parser, require
+from tensorzip.core.regions import Shape
+from tensorzip.core.versions import Version
 
 PLAIN, CONSTANT, LABELS, PREDICTED, PREDICTED_IN_PALETTE = range(5)
 PREDICTED_BITS = 24
@@ -28,7 +29,7 @@ def encode_exact(values: np.ndarray) -> bytes:
     return coded if len(coded) <= values.nbytes else bytes([PLAIN]) + binary.samples(values)
 
 
-def decode_exact(data: bytes, shape: Shape, dtype: np.dtype) -> np.ndarray:
+def decode_exact(data: bytes, shape: Shape, dtype: np.dtype, version: Version) -> np.ndarray:
     parser, count = Parser(data), math.prod(shape)
     method = parser.varint(PREDICTED_IN_PALETTE)
     if method in (PLAIN, CONSTANT):
@@ -37,14 +38,16 @@ def decode_exact(data: bytes, shape: Shape, dtype: np.dtype) -> np.ndarray:
     unsigned, volume = np.dtype(f"u{dtype.itemsize}"), _volume_shape(shape)
     if method == PREDICTED:
         least = unsigned.type(parser.varint(np.iinfo(unsigned).max))
-        return _from_ordered(_decode_wide(parser, volume, unsigned) + least, dtype).reshape(shape)
+        return _from_ordered(
+            _decode_wide(parser, volume, unsigned, version) + least, dtype
+        ).reshape(shape)
     palette = _decode_palette(parser, unsigned, count)
     if method == LABELS:
-        indices, reader = np.empty(volume, np.intc), Reader(parser.rest())
+        indices, reader = np.empty(volume, np.intc), new_reader(parser.rest(), version)
         labels.read_labels(reader, indices, len(palette) - 1)
         reader.finish()
     else:
-        indices = _decode_predicted(parser, volume, len(palette) - 1)
+        indices = _decode_predicted(parser, volume, len(palette) - 1, version)
     return _from_ordered(palette, dtype)[indices].reshape(shape)
 
 
@@ -75,7 +78,7 @@ def _encode_varying(codes: np.ndarray, least: int, greatest: int) -> bytes:
             if not blocky and len(palette) > 2:
                 coded = _encode_predicted(indices, len(palette) - 1)
                 return bytes([PREDICTED_IN_PALETTE]) + head + coded
-            writer = Writer()
+            writer = new_writer()
             labels.write_labels(writer, indices)
             return bytes([LABELS]) + head + writer.finish()
     offsets = codes - codes.dtype.type(least)
@@ -104,13 +107,13 @@ def _encode_wide(values: np.ndarray, top: int) -> bytes:
     return head + _encode_predicted((values >> 8 * low).astype(np.intc), top >> 8 * low)
 
 
-def _decode_wide(parser: Parser, shape: Shape, dtype: np.dtype) -> np.ndarray:
+def _decode_wide(parser: Parser, shape: Shape, dtype: np.dtype, version: Version) -> np.ndarray:
     top = parser.varint(np.iinfo(dtype).max)
     low = _low_bytes(top)
     size = low * math.prod(shape)
     planes = binary.inflate(parser.blob(), size) if low else b""
     require(len(planes) == size, "low bytes are missing")
-    values = _decode_predicted(parser, shape, top >> 8 * low).astype(dtype)
+    values = _decode_predicted(parser, shape, top >> 8 * low, version).astype(dtype)
     for plane in np.frombuffer(planes, np.uint8).reshape(low, *shape)[::-1]:
         values = values << 8 | plane
     return values
@@ -121,15 +124,15 @@ def _encode_predicted(values: np.ndarray, top: int) -> bytes:
     values = np.ascontiguousarray(values)
     weights = np.stack([_fit_weights(values[:1]), _fit_weights(values)])
     predict.convert(values, weights, top, False)
-    writer = Writer()
+    writer = new_writer()
     arrays.write_integers(writer, values, "residual")
     return b"".join(map(binary.signed, weights.reshape(-1).tolist())) + writer.finish()
 
 
-def _decode_predicted(parser: Parser, shape: Shape, top: int) -> np.ndarray:
+def _decode_predicted(parser: Parser, shape: Shape, top: int, version: Version) -> np.ndarray:
     taps = len(predict.NEIGHBOURS)
     weights = np.array([parser.signed(LARGEST_WEIGHT) for _ in range(2 * taps)], np.longlong)
-    reader = Reader(parser.rest())
+    reader = new_reader(parser.rest(), version)
     values = arrays.read_integers(reader, shape, "residual")
     reader.finish()
     predict.convert(values, weights.reshape(2, taps), top, True)

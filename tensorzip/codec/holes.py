@@ -5,7 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from tensorzip.codec.exact import decode_exact, encode_exact
-from tensorzip.dataset import Shape
+from tensorzip.core.dataset import Variable
+from tensorzip.core.regions import Shape
+from tensorzip.core.versions import Version
 
 SMOOTHING_PASSES = 2
 
@@ -23,18 +25,18 @@ def storable_fills(values: Sequence[float], dtype: np.dtype) -> np.ndarray:
 
 
 def find_holes(values: np.ndarray, fills: np.ndarray) -> tuple[np.ndarray | None, np.ndarray]:
-    """Where the holes are, if there are any, and the least and greatest of the other samples."""
-    ends = np.array([values.min(), values.max()])
+    """Where the holes are, if there are any, and the minimum and maximum of the other samples."""
+    extrema = np.array([values.min(), values.max()])
     if values.itemsize == 8:
         # Files hold fill values as floats, so each stands for all the integers that round to it.
         fills = fills.astype(np.float64)
-    if np.isfinite(ends).all() and not ((ends[0] <= fills) & (fills <= ends[1])).any():
-        return None, ends
+    if np.isfinite(extrema).all() and not ((extrema[0] <= fills) & (fills <= extrema[1])).any():
+        return None, extrema
     holes = ~np.isfinite(values)
     for fill in fills:
         holes |= values == fill
     if not holes.any():
-        return None, ends
+        return None, extrema
     valid = values[~holes]
     return holes, np.array([valid.min(), valid.max()] if valid.size else [0, 0], values.dtype)
 
@@ -48,10 +50,12 @@ def encode_holes(values: np.ndarray, holes: np.ndarray) -> bytes:
     )
 
 
-def decode_holes(data: bytes, shape: Shape, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray]:
+def decode_holes(
+    data: bytes, shape: Shape, dtype: np.dtype, version: Version
+) -> tuple[np.ndarray, np.ndarray]:
     """Where the holes are, and an array that has their values there."""
     unsigned = np.dtype(f"u{dtype.itemsize}")
-    codes = decode_exact(data[dtype.itemsize :], shape, unsigned)
+    codes = decode_exact(data[dtype.itemsize :], shape, unsigned, version)
     return codes != int.from_bytes(data[: dtype.itemsize], "little"), codes.view(dtype)
 
 
@@ -81,3 +85,9 @@ def _halved(values: np.ndarray, axis: int) -> np.ndarray:
     sums = view[::2].copy(order="K")
     sums[: len(view) // 2] += view[1::2]
     return np.moveaxis(sums, 0, axis)
+
+
+def blank(variable: Variable) -> float:
+    """The value that stands for a lost sample."""
+    fills = storable_fills(variable.fill_values, variable.dtype)
+    return np.nan if variable.dtype.kind == "f" else fills[0] if len(fills) else 0

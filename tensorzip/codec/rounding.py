@@ -7,21 +7,22 @@ from typing import NamedTuple
 import numpy as np
 
 
-class Error(NamedTuple):
-    """Over `count` valid samples. The squares are in a unit that keeps them finite."""
+class Distortion(NamedTuple):
+    """The sum of squared errors, in a unit that keeps it finite, and the largest error."""
 
     squares: float = 0.0
     largest: float = 0.0
     count: int = 0  # type: ignore[assignment]
 
 
-def total_error(errors: Iterable[Error]) -> Error:
-    squares, largest, counts = zip(Error(), *errors, strict=True)
-    return Error(math.fsum(squares), max(largest), sum(counts))
+def total_distortion(parts: Iterable[Distortion]) -> Distortion:
+    squares, largest, counts = zip(Distortion(), *parts, strict=True)
+    return Distortion(math.fsum(squares), max(largest), sum(counts))
 
 
-def work_dtype(dtype: np.dtype, magnitude: float) -> type:
-    """Floats that hold every sample exactly, with room for the squares of their differences."""
+def work_dtype(extrema: np.ndarray) -> type:
+    """The floats that hold these samples exactly, with room for their squared differences."""
+    dtype, magnitude = extrema.dtype, magnitude_of(extrema)
     narrow = dtype.itemsize <= 2 or dtype == np.float32
     return np.float32 if narrow and 1e-10 < magnitude < 1e12 else np.float64
 
@@ -31,29 +32,30 @@ def largest_approximable(dtype: np.dtype) -> float:
     return 1e300 if dtype.kind == "f" else 2.0**52
 
 
-def magnitude_of(ends: np.ndarray) -> float:
-    return max(abs(float(ends[0])), abs(float(ends[1])))
+def magnitude_of(extrema: np.ndarray) -> float:
+    """The largest magnitude among the minima and maxima of one plane or of several."""
+    return max(abs(float(each)) for each in extrema.flat)
 
 
 def to_samples(
-    values: np.ndarray, ends: np.ndarray, fills: np.ndarray, out: np.ndarray | None = None
+    values: np.ndarray, extrema: np.ndarray, fills: np.ndarray, out: np.ndarray | None = None
 ) -> np.ndarray:
-    """Clamp to the source's `ends`, round, and step off fill values. `values` is overwritten."""
-    out = np.empty(values.shape, ends.dtype) if out is None else out
-    np.clip(values, float(ends[0]), float(ends[1]), out=values)
-    inside = fills[(ends[0] < fills) & (fills < ends[1])]
-    if ends.dtype.kind == "f":
+    """Clamp to `extrema`, round, and step off fill values. `values` is overwritten."""
+    out = np.empty(values.shape, extrema.dtype) if out is None else out
+    np.clip(values, float(extrema[0]), float(extrema[1]), out=values)
+    inside = fills[(extrema[0] < fills) & (fills < extrema[1])]
+    if extrema.dtype.kind == "f":
         np.copyto(out, values, casting="unsafe")
     else:
         np.copyto(out, np.rint(values, out=values), casting="unsafe")
     for fill in np.sort(inside):
-        out[out == fill] = np.nextafter(fill, ends[1]) if ends.dtype.kind == "f" else fill + 1
+        out[out == fill] = np.nextafter(fill, extrema[1]) if extrema.dtype.kind == "f" else fill + 1
     return out
 
 
 def measure(
     original: np.ndarray, decoded: np.ndarray, holes: np.ndarray | None, unit: float, work: type
-) -> Error:
+) -> Distortion:
     with np.errstate(invalid="ignore", over="ignore"):
         errors = np.subtract(decoded, original, dtype=work, order="C")
     if holes is not None:
@@ -69,4 +71,4 @@ def measure(
         np.vecdot(rows, rows).sum(dtype=np.float64)
         + np.square(flat[rows.size :], dtype=np.float64).sum()
     )
-    return Error(float(squares) / unit / unit, largest, count)
+    return Distortion(float(squares) / unit / unit, largest, count)

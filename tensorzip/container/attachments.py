@@ -5,8 +5,8 @@ import zlib
 from collections.abc import Iterable, Iterator
 from typing import BinaryIO, cast
 
-from tensorzip import binary, limits
-from tensorzip.binary import Parser, require
+from tensorzip.core import binary, limits
+from tensorzip.core.binary import Parser, require
 
 TRACKS = "tracks"
 """Audio and subtitles. They are compressed already, and do not count in the picture's ratio."""

@@ -1,13 +1,12 @@
 """What a file without its index still holds, found without walking the grid that it claims."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
-from tensorzip import limits
 from tensorzip.container import records
 from tensorzip.container.reader import Container
-from tensorzip.dataset import Box
-from tensorzip.grid import Grid
+from tensorzip.core import limits
+from tensorzip.core.regions import Box, Grid, Region
 
 LEAST_WORK = 1 << 16
 """However small a brick is, it takes about as long as this many samples."""
@@ -30,17 +29,22 @@ def missing_boxes(grid: Grid, found: Sequence[int]) -> Iterator[Box]:
             start += size
 
 
-def check_worth_salvaging(container: Container, windows: Sequence[Sequence[range]]) -> None:
+def check_worth_salvaging(container: Container, regions: Mapping[int, Region]) -> None:
     """Without an index, a few bytes could otherwise ask for terabytes of blanks."""
     wanted = found = 0
-    pairs = zip(container.description.variables, container.header.cuts, strict=True)
-    for index, (variable, cuts) in enumerate(pairs):
-        bricks = cuts.bricks(variable.shape)
+    for index, region in regions.items():
+        variable = container.description.variables[index]
+        partition = container.header.partitions[index]
+        bricks = partition.bricks(variable.shape)
         work = bricks.count * max(variable.samples // bricks.count, LEAST_WORK)
-        kind, grid = (records.MODEL, cuts.tiles) if cuts.tile else (records.BRICK, cuts.bricks)
+        kind, grid = (
+            (records.MODEL, partition.models)
+            if partition.model
+            else (records.BRICK, partition.bricks)
+        )
         cells = grid(variable.shape).count
         found += work * len(container.numbers(kind, index, cells)) // cells
-        span = math.prod(part.stop - part.start for part in windows[index])
+        span = math.prod(part.stop - part.start for part in region)
         wanted += work * span // math.prod(variable.shape)
     most = limits.SALVAGE_SAMPLES + limits.SALVAGE_FACTOR * found
     limits.check(wanted, most, "samples to salvage", "little is left, so pick a --region")

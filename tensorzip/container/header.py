@@ -8,11 +8,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tensorzip import binary, limits
-from tensorzip.binary import Parser, require
-from tensorzip.dataset import COLOURS, Description, Shape, Variable
+from tensorzip.core import binary, limits
+from tensorzip.core.binary import Parser, require
+from tensorzip.core.dataset import COLOURS, Description, Variable
+from tensorzip.core.regions import Grid, Shape
 from tensorzip.errors import DamagedError
-from tensorzip.grid import Grid
 
 DTYPES = tuple(
     map(np.dtype, ["u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f2", "f4", "f8", "?"])
@@ -22,55 +22,61 @@ MOST_FILL_VALUES = 64
 
 
 @dataclass(frozen=True)
-class Cuts:
+class Partition:
+    """How a variable is cut up."""
+
     brick: Shape
-    tile: Shape = ()
-    """The part that one model record covers, if the variable has models."""
+    model: Shape = ()
+    """The shape that one model covers, if the variable has models. Bricks restart in each."""
 
     def bricks(self, shape: Shape) -> Grid:
-        return Grid(shape, self.brick, self.tile)
+        return Grid(shape, self.brick, self.model)
 
-    def tiles(self, shape: Shape) -> Grid:
-        return Grid(shape, self.tile)
+    def models(self, shape: Shape) -> Grid:
+        return Grid(shape, self.model)
 
     def check(self, variable: Variable) -> None:
         limits.check_variable(variable)
         limits.check(math.prod(self.brick), limits.BRICK_SAMPLES, "samples in a brick")
         most = limits.BRICKS
-        if self.tile:
-            small = limits.SMALL_BRICKS * self.tiles(variable.shape).count
+        if self.model:
+            small = limits.SMALL_BRICKS * self.models(variable.shape).count
             most = min(most, small + math.prod(variable.shape) // limits.SMALL_BRICK_SAMPLES)
-        limits.check(self.bricks(variable.shape).count, most, "bricks", "use larger tiles")
-        for cell in filter(None, (self.brick, self.tile)):
+        limits.check(self.bricks(variable.shape).count, most, "bricks", "use a larger --tile")
+        for cell in filter(None, (self.brick, self.model)):
             for axis, step in zip((-2, -1), variable.subsampling, strict=True):
                 uncut = cell[axis] >= variable.shape[axis]
                 require(uncut or cell[axis] % step == 0, "a cut through a chroma sample")
 
 
-def check_brick_count(variables: Sequence[Variable], cuts: Sequence[Cuts]) -> None:
-    grids = (each.bricks(variable.shape) for variable, each in zip(variables, cuts, strict=True))
+def check_brick_count(variables: Sequence[Variable], partitions: Sequence[Partition]) -> None:
+    grids = (
+        each.bricks(variable.shape) for variable, each in zip(variables, partitions, strict=True)
+    )
     limits.check(sum(grid.count for grid in grids), limits.BRICKS, "bricks", "split the file")
 
 
 @dataclass(frozen=True)
 class Header:
     description: Description
-    cuts: tuple[Cuts, ...]
+    partitions: tuple[Partition, ...]
     """For each variable."""
     settings: str
     """The options of the encode that were not defaults."""
 
     def pack(self) -> bytes:
         description = self.description
-        limits.check(len(self.cuts), limits.VARIABLES, "variables", "pick one with --variable")
-        check_brick_count(description.variables, self.cuts)
+        limits.check(
+            len(self.partitions), limits.VARIABLES, "variables", "pick one with --variable"
+        )
+        check_brick_count(description.variables, self.partitions)
         metadata = json.dumps(description.metadata, separators=(",", ":")).encode()
         parts = [
             *map(binary.text, (description.format, description.name, self.settings)),
             binary.varint(description.size),
             binary.blob(zlib.compress(metadata, 9) if description.metadata else b""),
-            binary.varint(len(self.cuts)),
-            *map(_pack_variable, description.variables, self.cuts),
+            binary.varint(len(self.partitions)),
+            *map(_pack_variable, description.variables, self.partitions),
         ]
         limits.check(len(metadata) + sum(map(len, parts)), limits.HEADER_BYTES, "bytes of header")
         return b"".join(parts)
@@ -84,8 +90,11 @@ class Header:
         count = parser.varint()
         limits.check(count, limits.VARIABLES, "variables")
         entries = [_parse_variable(parser) for _ in range(count)]
-        variables, cuts = tuple(entry[0] for entry in entries), tuple(entry[1] for entry in entries)
-        return cls(Description(kind, variables, metadata, name, size), cuts, settings)
+        variables, partitions = (
+            tuple(entry[0] for entry in entries),
+            tuple(entry[1] for entry in entries),
+        )
+        return cls(Description(kind, variables, metadata, name, size), partitions, settings)
 
 
 def _parse_metadata(data: bytes) -> dict:
@@ -97,20 +106,22 @@ def _parse_metadata(data: bytes) -> dict:
     return metadata
 
 
-def _pack_variable(variable: Variable, cuts: Cuts) -> bytes:
-    cuts.check(variable)
+def _pack_variable(variable: Variable, partition: Partition) -> bytes:
+    partition.check(variable)
     limits.check(len(variable.fill_values), MOST_FILL_VALUES, "fill values")
     scaled = (variable.scale, variable.offset) != (1, 0)
     flags = FASTEST_FIRST * variable.fastest_first | TRANSPOSED * variable.transposed
     flags |= EXACT * variable.exact | NAMED_AXES * bool(variable.axes)
-    flags |= SCALED * scaled | MODELLED * bool(cuts.tile)
+    flags |= SCALED * scaled | MODELLED * bool(partition.model)
     kind = (DTYPES.index(variable.dtype), variable.bits, COLOURS.index(variable.colour))
     return b"".join(
         [
             binary.varints(
                 (flags, *kind, *(variable.subsampling if "U" in variable.colour else ()))
             ),
-            binary.varints((len(variable.shape), *variable.shape, *cuts.brick, *cuts.tile)),
+            binary.varints(
+                (len(variable.shape), *variable.shape, *partition.brick, *partition.model)
+            ),
             *map(binary.text, (variable.name, *variable.axes)),
             binary.varint(len(variable.fill_values)),
             *map(binary.real, variable.fill_values),
@@ -119,7 +130,7 @@ def _pack_variable(variable: Variable, cuts: Cuts) -> bytes:
     )
 
 
-def _parse_variable(parser: Parser) -> tuple[Variable, Cuts]:
+def _parse_variable(parser: Parser) -> tuple[Variable, Partition]:
     flags, dtype = parser.varint(2 * MODELLED - 1), DTYPES[parser.varint(len(DTYPES) - 1)]
     bits, colour = parser.varint(8 * dtype.itemsize), COLOURS[parser.varint(len(COLOURS) - 1)]
     subsampling = (parser.varint(), parser.varint()) if "U" in colour else (1, 1)
@@ -129,8 +140,8 @@ def _parse_variable(parser: Parser) -> tuple[Variable, Cuts]:
     require(axes > (2 if colour else 1), "too few axes")
     shape = tuple(parser.varint(least=min(axis, 1)) for axis in range(axes))
     brick = tuple(parser.varint(least=1) for _ in shape)
-    tile = tuple(parser.varint(least=1) for _ in shape) if flags & MODELLED else ()
-    require(shape[0] or not tile, "a model of unknown length")
+    model = tuple(parser.varint(least=1) for _ in shape) if flags & MODELLED else ()
+    require(shape[0] or not model, "a model of unknown length")
     name = parser.text()
     names = tuple(parser.text() for _ in shape) if flags & NAMED_AXES else ()
     fill_values = tuple(parser.real() for _ in range(parser.varint(MOST_FILL_VALUES)))
@@ -145,11 +156,12 @@ def _parse_variable(parser: Parser) -> tuple[Variable, Cuts]:
         colour=colour,
         subsampling=subsampling,
         bits=bits,
+        video=bits > 0,
         fill_values=fill_values,
         scale=scale,
         offset=offset,
         exact=bool(flags & EXACT),
     )
-    cuts = Cuts(brick, tile)
-    cuts.check(variable)
-    return variable, cuts
+    partition = Partition(brick, model)
+    partition.check(variable)
+    return variable, partition

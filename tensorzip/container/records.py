@@ -2,16 +2,15 @@
 
 import os
 import zlib
-from dataclasses import dataclass
-from typing import BinaryIO, NamedTuple
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import BinaryIO, NamedTuple, Self
 
-from tensorzip import limits
-from tensorzip.binary import VARINT_BYTES, Parser, varints
+from tensorzip.core import limits
+from tensorzip.core.binary import VARINT_BYTES, Parser, varints
+from tensorzip.core.versions import CURRENT, MAGIC, START_BYTES, VERSIONS, Version
 from tensorzip.errors import DamagedError, NewerVersionError, NotTzpError
 
-MAGIC = b"\x89TZP"
-VERSION = 1
-START = MAGIC + bytes([VERSION])
 MARKER = b"\xe7\x5a"
 CHECKSUM_BYTES = 4
 LONGEST_HEAD = len(MARKER) + 4 * VARINT_BYTES
@@ -31,10 +30,10 @@ class Key(NamedTuple):
     number: int = 0
 
 
-def pack_record(key: Key, payload: bytes) -> bytes:
+def pack_record(key: Key, payload: bytes, version: Version = CURRENT) -> bytes:
     limits.check(len(payload), limits.RECORD_BYTES, "bytes in a record")
     body = MARKER + varints((*key, len(payload))) + payload
-    return body + _checksum(body)
+    return body + _checksum(body, version)
 
 
 def parse_head(data: bytes) -> tuple[Key, int, int]:
@@ -48,8 +47,8 @@ def parse_head(data: bytes) -> tuple[Key, int, int]:
     return key, parser.position, parser.position + length + CHECKSUM_BYTES
 
 
-def unpack_record(data: bytes, expected: Key | None = None) -> tuple[Key, bytes]:
-    if _checksum(memoryview(data)[:-CHECKSUM_BYTES]) != data[-CHECKSUM_BYTES:]:
+def unpack_record(data: bytes, version: Version, expected: Key | None = None) -> tuple[Key, bytes]:
+    if _checksum(memoryview(data)[:-CHECKSUM_BYTES], version) != data[-CHECKSUM_BYTES:]:
         raise DamagedError("a checksum does not match")
     key, start, size = parse_head(data)
     if size != len(data) or key != (expected or key):
@@ -76,30 +75,40 @@ def check_kind(kind: int) -> None:
         raise NewerVersionError("it has a record of a later release: upgrade tensorzip")
 
 
-def check_start(start: bytes, header: bytes) -> None:
-    """Tell apart another kind of file, a later version, and damage to the first bytes."""
-    if start == START:
-        return
-    try:
-        unpack_record(header[: parse_head(header)[2]], Key(HEADER))
-    except DamagedError:
-        if start[:-1] == MAGIC and start[-1] > VERSION:
-            raise NewerVersionError(
-                f"it has format version {start[-1]} and this release reads up to {VERSION}: "
-                "upgrade tensorzip"
-            ) from None
-        if not START.startswith(start) and start[:-1] != MAGIC:
-            raise NotTzpError("not a .tzp file; make one with tensorzip encode") from None
-    problem = "is cut short" if len(start) < len(START) else "has damaged first bytes"
-    newer = start[:-1] == MAGIC and start[-1] > VERSION
-    raise DamagedError(
-        f"the file {problem}" + (", or is of a newer format version: upgrade tensorzip" * newer)
-    )
+def find_version(start: bytes, header: bytes) -> Version:
+    """The version that a file's first bytes name, or that its header's checksum was seeded with.
+
+    Where the two differ, the first bytes are damaged, and `check_start` says so.
+    """
+    for version in VERSIONS:
+        with suppress(DamagedError):
+            unpack_record(header, version, Key(HEADER))
+            return version
+    if named := next((version for version in VERSIONS if version.start == start), None):
+        return named
+    if _is_newer(start):
+        raise NewerVersionError(
+            f"it has format version {start[-1]} and this release reads up to {CURRENT.number}: "
+            "upgrade tensorzip"
+        )
+    if not MAGIC.startswith(start[: len(MAGIC)]):
+        raise NotTzpError("not a .tzp file; make one with tensorzip encode")
+    return CURRENT
 
 
-def _checksum(body: bytes | memoryview) -> bytes:
-    # Seeded with the version, so that a flipped version byte cannot pass for a later release.
-    return zlib.crc32(body, zlib.crc32(START)).to_bytes(CHECKSUM_BYTES, "little")
+def check_start(start: bytes, version: Version) -> None:
+    if start != version.start:
+        problem = "is cut short" if len(start) < START_BYTES else "has damaged first bytes"
+        newer = ", or is of a newer format version: upgrade tensorzip" * _is_newer(start)
+        raise DamagedError(f"the file {problem}{newer}")
+
+
+def _is_newer(start: bytes) -> bool:
+    return start[:-1] == MAGIC and start[-1] > CURRENT.number
+
+
+def _checksum(body: bytes | memoryview, version: Version) -> bytes:
+    return zlib.crc32(body, version.checksum_seed).to_bytes(CHECKSUM_BYTES, "little")
 
 
 def read_range(origin: Origin, offset: int, size: int) -> bytes:
@@ -111,13 +120,22 @@ def read_range(origin: Origin, offset: int, size: int) -> bytes:
 
 
 @dataclass(frozen=True)
-class Place:
+class Location:
     """Where a record is. Any thread, or any worker that sees the file, can read it."""
 
     origin: Origin
+    version: Version
     key: Key
     offset: int
     size: int
 
     def read(self) -> bytes:
-        return unpack_record(read_range(self.origin, self.offset, self.size), self.key)[1]
+        """The payload, once its checksum has passed."""
+        return unpack_record(self._record(), self.version, self.key)[1]
+
+    def self_contained(self) -> Self:
+        """The record alone, which is cheap to send to another process."""
+        return replace(self, origin=self._record(), offset=0)
+
+    def _record(self) -> bytes:
+        return read_range(self.origin, self.offset, self.size)

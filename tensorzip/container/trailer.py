@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from tensorzip import binary, limits
-from tensorzip.binary import Parser
 from tensorzip.container.header import MOST_FILL_VALUES
-from tensorzip.dataset import Shape
+from tensorzip.core import binary, limits
+from tensorzip.core.binary import Parser
+from tensorzip.core.regions import Shape
 
 POINTER_BYTES = 4
 """A file ends with the size of its trailer record."""

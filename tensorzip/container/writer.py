@@ -4,11 +4,12 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import BinaryIO
 
-from tensorzip import binary
 from tensorzip.container import attachments, records
 from tensorzip.container.header import Header
 from tensorzip.container.records import Key, pack_record
 from tensorzip.container.trailer import POINTER_BYTES, Run, Summary, pack_trailer
+from tensorzip.core import binary
+from tensorzip.core.versions import CURRENT
 
 
 class ContainerWriter:
@@ -17,7 +18,7 @@ class ContainerWriter:
         self._runs: list[Run] = []
         self._counts: Counter[tuple[int, int]] = Counter()
         self.size = self.track_bytes = 0
-        self._write(records.START + pack_record(Key(records.HEADER), header.pack()))
+        self._write(CURRENT.start + pack_record(Key(records.HEADER), header.pack()))
 
     def add(self, kind: int, owner: int, payload: bytes) -> None:
         record = pack_record(Key(kind, owner, self._counts[kind, owner]), payload)

@@ -9,7 +9,7 @@ import os
 from pathlib import Path
 from typing import BinaryIO
 
-from tensorzip.dataset import Description, Source
+from tensorzip.core.dataset import Description, Source
 from tensorzip.errors import ArgumentError, InputError, OutputError
 from tensorzip.formats import names
 from tensorzip.formats.options import ReadOptions, WriteOptions

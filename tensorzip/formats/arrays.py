@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from tensorzip.dataset import Box, Planes, Shape, Variable
+from tensorzip.core.dataset import Planes, Variable
+from tensorzip.core.regions import Box, Shape
 
 
 def user_shape(variable: Variable) -> Shape:

@@ -2,13 +2,13 @@
 
 import math
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 
-from tensorzip.dataset import Shape
+from tensorzip.core.regions import Shape
 from tensorzip.errors import DamagedError, InputError, TensorzipError
 
 CUT_SHORT = "the file is cut short; copy or export it again"
@@ -67,11 +67,6 @@ def check_stored(condition: object, what: str) -> None:
 
 def without_defaults(**values: object) -> dict[str, object]:
     return {key: value for key, value in values.items() if value}
-
-
-def listing(items: Iterable[object], most: int = 6) -> str:
-    words = [str(item) for item in items]
-    return ", ".join(words[:most]) + (f" and {len(words) - most} more" if words[most:] else "")
 
 
 def reason(error: BaseException) -> str:

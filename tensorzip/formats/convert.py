@@ -9,9 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from tensorzip.dataset import (
+from tensorzip.core.dataset import (
     ArraySource,
-    Box,
     BoxReader,
     Description,
     Slab,
@@ -19,9 +18,10 @@ from tensorzip.dataset import (
     Variable,
     Window,
 )
-from tensorzip.errors import DamagedError, OutputError, TensorzipError
+from tensorzip.core.regions import Box
+from tensorzip.errors import DamagedError, OutputError, TensorzipError, listing
 from tensorzip.formats import names
-from tensorzip.formats.checks import SAMPLES_HINT, listing, reason
+from tensorzip.formats.checks import SAMPLES_HINT, reason
 from tensorzip.formats.geometry import Geometry
 from tensorzip.formats.sinks import spooled
 

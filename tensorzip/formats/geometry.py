@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tensorzip.dataset import Source, Variable
+from tensorzip.core.dataset import Source, Variable
 
 _UNITS = {
     "m": ("m", "meter", "metre"),

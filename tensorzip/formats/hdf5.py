@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from tensorzip import extras
-from tensorzip.dataset import Box, BoxReader, Description, Source, Variable
-from tensorzip.errors import InputError
-from tensorzip.file_array import FileArray
+from tensorzip.core import extras
+from tensorzip.core.dataset import BoxReader, Description, Source, Variable
+from tensorzip.core.regions import Box
+from tensorzip.errors import InputError, listing
 from tensorzip.formats import checks, selection, structure
 from tensorzip.formats.hdf5_writer import write
 from tensorzip.formats.options import ReadOptions
@@ -24,6 +24,7 @@ from tensorzip.formats.sources import (
 )
 from tensorzip.formats.structure import Node
 from tensorzip.formats.values import Packer, UnsupportedError, pack_type
+from tensorzip.storage.file_array import FileArray
 
 __all__ = ["read", "write"]
 
@@ -137,9 +138,9 @@ class _Survey:
         return self._root[reference].name if reference else None
 
     def notes(self) -> list[str]:
-        notes = [f"not kept: {checks.listing(self._lost)}"] if self._lost else []
+        notes = [f"not kept: {listing(self._lost)}"] if self._lost else []
         if self._repacked:
-            notes.append(f"stored otherwise when decoded: {checks.listing(self._repacked)}")
+            notes.append(f"stored otherwise when decoded: {listing(self._repacked)}")
         return notes
 
     def array(self, name: str) -> selection.Array:

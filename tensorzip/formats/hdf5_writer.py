@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from tensorzip import extras
-from tensorzip.dataset import Source
+from tensorzip.core import extras
+from tensorzip.core.dataset import Source
 from tensorzip.errors import OutputError
 from tensorzip.formats import checks, names, structure
 from tensorzip.formats.sinks import user_blocks

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from tensorzip.dataset import Description, Source, Variable
-from tensorzip.errors import InputError, OutputError
+from tensorzip.core.dataset import Description, Source, Variable
+from tensorzip.errors import InputError, OutputError, listing
 from tensorzip.formats import DICOM_HINT, checks, names, pictures
 from tensorzip.formats.geometry import Geometry, full_shape, window_grid
 from tensorzip.formats.options import ReadOptions
@@ -191,7 +191,7 @@ def _file_names(source: Source) -> tuple[list[str], list[str]]:
     renamed = [os.path.splitext(name)[0] + exact for name in stored]
     if len(set(renamed)) < len(renamed):
         renamed = [name + exact for name in stored]
-    note = f"the slices are {exact} files, as {checks.listing(sorted(changed))} would change them"
+    note = f"the slices are {exact} files, as {listing(sorted(changed))} would change them"
     return renamed, [note]
 
 

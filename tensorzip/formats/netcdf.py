@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from tensorzip import extras
-from tensorzip.dataset import Box, Description, Source
+from tensorzip.core import extras
+from tensorzip.core.dataset import Description, Source
+from tensorzip.core.regions import Box
 from tensorzip.errors import InputError
 from tensorzip.formats import checks, netcdf3, selection, structure
 from tensorzip.formats.netcdf_writer import COMPRESSIONS, write

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from tensorzip import extras
-from tensorzip.dataset import Source
+from tensorzip.core import extras
+from tensorzip.core.dataset import Source
 from tensorzip.errors import OutputError
 from tensorzip.formats import checks, structure
 from tensorzip.formats.sinks import user_blocks

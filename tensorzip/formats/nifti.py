@@ -9,9 +9,9 @@ from typing import Any
 import nibabel
 import numpy as np
 
-from tensorzip.dataset import Description, Shape, Source, Variable
+from tensorzip.core.dataset import Description, Source, Variable
+from tensorzip.core.regions import Shape
 from tensorzip.errors import InputError, OutputError
-from tensorzip.file_array import FileArray
 from tensorzip.formats import checks, names
 from tensorzip.formats.geometry import (
     MILLIMETRES,
@@ -23,6 +23,7 @@ from tensorzip.formats.geometry import (
 from tensorzip.formats.options import ReadOptions
 from tensorzip.formats.sinks import HEADER_BYTES, attachment_bytes, write_samples
 from tensorzip.formats.sources import FileSource, streamed
+from tensorzip.storage.file_array import FileArray
 
 _AXES = "xyztuvw"
 _UNITS = {1: "m", 2: "mm", 3: "um"}

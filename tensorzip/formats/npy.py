@@ -6,13 +6,14 @@ from typing import IO, Any
 import numpy as np
 from numpy.lib import format as npy_format
 
-from tensorzip.dataset import Description, Shape, Source, Variable, slab_boxes
-from tensorzip.file_array import FileArray
+from tensorzip.core.dataset import Description, Source, Variable, slab_boxes
+from tensorzip.core.regions import Shape
 from tensorzip.formats import checks
 from tensorzip.formats.arrays import user_shape
 from tensorzip.formats.options import ReadOptions
 from tensorzip.formats.sinks import spooled, write_array, write_samples
 from tensorzip.formats.sources import FileSource
+from tensorzip.storage.file_array import FileArray
 
 
 def read(path: Path, options: ReadOptions) -> Source:

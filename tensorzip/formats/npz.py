@@ -11,13 +11,13 @@ from typing import IO
 
 import numpy as np
 
-from tensorzip.dataset import BoxReader, Description, Source, Variable
+from tensorzip.core.dataset import BoxReader, Description, Source, Variable
 from tensorzip.errors import InputError
-from tensorzip.file_array import FileArray
 from tensorzip.formats import checks, npy, selection
 from tensorzip.formats.options import ReadOptions
 from tensorzip.formats.sinks import WRITE_BYTES, attachment
 from tensorzip.formats.sources import FileSource, SlabStream, scratch_file, streamed
+from tensorzip.storage.file_array import FileArray
 
 _LOCAL_HEADER = struct.Struct("<26xHH")
 

@@ -17,14 +17,14 @@ import nrrd
 import numpy as np
 from nrrd.reader import _determine_datatype
 
-from tensorzip.dataset import BoxReader, Description, Source, Variable
+from tensorzip.core.dataset import BoxReader, Description, Source, Variable
 from tensorzip.errors import InputError, OutputError
-from tensorzip.file_array import FileArray
 from tensorzip.formats import checks
 from tensorzip.formats.geometry import Geometry, carried_geometry, unit_named, window_grid
 from tensorzip.formats.options import ReadOptions
 from tensorzip.formats.sinks import attachment_bytes, interleaved, write_samples
 from tensorzip.formats.sources import FileSource, SlabStream, colour_axis, from_frames, streamed
+from tensorzip.storage.file_array import FileArray
 
 _ENCODINGS = {"gz": "gzip", "bz2": "bzip2", "txt": "ascii", "text": "ascii"}
 _DATA_SUFFIXES = {"raw": ".raw", "gzip": ".raw.gz", "bzip2": ".raw.bz2", "ascii": ".txt"}

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from tensorzip.dataset import Shape
+from tensorzip.core.regions import Shape
 
 
 @dataclass(frozen=True)

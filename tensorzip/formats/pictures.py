@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tensorzip import extras
+from tensorzip.core import extras
 from tensorzip.errors import InputError
 from tensorzip.formats import checks, names
 

@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from tensorzip.dataset import BoxReader, Description, Slab, Source
+from tensorzip.core.dataset import BoxReader, Description, Slab, Source
 from tensorzip.errors import InputError
 from tensorzip.formats import names
 from tensorzip.formats.options import ReadOptions

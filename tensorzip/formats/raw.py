@@ -8,14 +8,15 @@ from typing import BinaryIO
 
 import numpy as np
 
-from tensorzip.dataset import Description, Shape, Source, Variable
+from tensorzip.core.dataset import Description, Source, Variable
+from tensorzip.core.regions import Shape
 from tensorzip.errors import ArgumentError, InputError
-from tensorzip.file_array import FileArray
 from tensorzip.formats import checks
 from tensorzip.formats.names import SIZES_IN_NAME
 from tensorzip.formats.options import ReadOptions
 from tensorzip.formats.sinks import attachment, write_array, write_samples
 from tensorzip.formats.sources import FileSource
+from tensorzip.storage.file_array import FileArray
 
 _DTYPE_IN_NAME = re.compile(r"(?<![a-z])(u?int(?:8|16|32|64)|float(?:16|32|64))(?!\d)")
 _DTYPE_OF_SUFFIX = {".f32": "float32", ".f64": "float64"}

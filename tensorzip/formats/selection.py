@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from tensorzip.dataset import Shape, Variable
-from tensorzip.errors import InputError
+from tensorzip.core.dataset import Variable
+from tensorzip.core.regions import Shape
+from tensorzip.errors import InputError, listing
 from tensorzip.formats import checks
 
 # Below this an array is a parameter, such as an affine, unless the file has nothing larger.
@@ -82,9 +83,9 @@ def choose(arrays: Sequence[Array], wanted: str | None) -> Choice:
         if array.name not in dropped
         and (array.name in data or array.size >= _LARGE_SAMPLES or not data)
     }
-    notes = [f"left out because of --variable: {checks.listing(dropped)}"] if dropped else []
+    notes = [f"left out because of --variable: {listing(dropped)}"] if dropped else []
     if exact := [name for name, is_exact in variables.items() if is_exact]:
-        notes.append(f"kept exactly, as not data: {checks.listing(exact)} (--variable overrides)")
+        notes.append(f"kept exactly, as not data: {listing(exact)} (--variable overrides)")
     return Choice(variables, dropped, notes)
 
 
@@ -104,7 +105,7 @@ def _pick(arrays: Sequence[Array], usable: list[Array], wanted: str) -> str:
     found = [a for a in arrays if a.name == name] or [a for a in arrays if a.leaf == name]
     if len(found) != 1:
         cause = "several variables are" if found else "no variable is"
-        choices = checks.listing((array.name for array in found or usable), 12)
+        choices = listing((array.name for array in found or usable), 12)
         raise InputError(f"{cause} named {wanted}; give --variable one of: {choices}")
     checks.checked_dtype(found[0].shape, found[0].dtype)
     return found[0].name

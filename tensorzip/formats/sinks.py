@@ -12,11 +12,12 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from tensorzip.dataset import SLAB_BYTES, Box, Shape, Source, grid_boxes
-from tensorzip.file_array import FileArray
+from tensorzip.core.dataset import SLAB_BYTES, Source
+from tensorzip.core.regions import Box, Shape, grid_boxes
 from tensorzip.formats.arrays import full_planes, interleave, user_array, user_shape
 from tensorzip.formats.checks import check_stored
 from tensorzip.formats.sources import CHUNK_ROW_BYTES
+from tensorzip.storage.file_array import FileArray
 
 HEADER_BYTES = 256 << 20
 WRITE_BYTES = 1 << 20

@@ -11,19 +11,17 @@ from typing import Any, BinaryIO, cast
 
 import numpy as np
 
-from tensorzip.dataset import (
+from tensorzip.core.dataset import (
     SLAB_BYTES,
-    Box,
     BoxReader,
     Description,
     Planes,
-    Shape,
     Slab,
     Source,
     Variable,
-    box_shape,
     slab_boxes,
 )
+from tensorzip.core.regions import Box, Shape, box_shape
 from tensorzip.errors import InputError
 from tensorzip.formats.checks import CUT_SHORT, reading
 

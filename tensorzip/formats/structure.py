@@ -14,7 +14,8 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from tensorzip.dataset import SLAB_BYTES, Shape, Source, Variable
+from tensorzip.core.dataset import SLAB_BYTES, Source, Variable
+from tensorzip.core.regions import Shape
 from tensorzip.formats import checks, selection
 from tensorzip.formats.arrays import user_shape
 from tensorzip.formats.geometry import carried_geometry, full_shape

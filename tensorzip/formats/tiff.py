@@ -12,15 +12,16 @@ from typing import Any
 import numpy as np
 import tifffile
 
-from tensorzip import extras
-from tensorzip.dataset import Description, Shape, Source, Variable
+from tensorzip.core import extras
+from tensorzip.core.dataset import Description, Source, Variable
+from tensorzip.core.regions import Shape
 from tensorzip.errors import InputError
-from tensorzip.file_array import FileArray
 from tensorzip.formats import checks, tiff_tags
 from tensorzip.formats.options import ReadOptions
 from tensorzip.formats.sources import FileSource, colour_axis, from_frames
 from tensorzip.formats.tiff_tags import geometry
 from tensorzip.formats.tiff_writer import write
+from tensorzip.storage.file_array import FileArray
 
 __all__ = ["geometry", "is_slice", "read", "read_slice", "write"]
 

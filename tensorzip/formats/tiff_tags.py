@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from tifffile import COMPRESSION, PHOTOMETRIC, RESUNIT
 
-from tensorzip.dataset import Source
+from tensorzip.core.dataset import Source
+from tensorzip.errors import listing
 from tensorzip.formats import checks
 from tensorzip.formats.geometry import MILLIMETRES, Geometry, unit_named, window_grid
 
@@ -62,7 +63,7 @@ def describe(file: Any, page: Any, notes: list[str]) -> dict[str, Any]:
         if tag.code in COPIED and not (tag.code == SOFTWARE and tag.value == "tifffile.py")
     ]
     if lost := [tag.name for tag in page.tags if tag.code not in {*COPIED, *_LAYOUT}]:
-        notes.append(f"these TIFF tags are not kept: {checks.listing(lost)}")
+        notes.append(f"these TIFF tags are not kept: {listing(lost)}")
     colours = page.colormap if page.photometric == PHOTOMETRIC.PALETTE else None
     if colours is not None:
         tags.append([320, 3, base64.b64encode(colours.astype("<u2").tobytes()).decode()])

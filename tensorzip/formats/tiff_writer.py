@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 import tifffile
 
-from tensorzip import extras
-from tensorzip.dataset import Source, Variable
+from tensorzip.core import extras
+from tensorzip.core.dataset import Source, Variable
 from tensorzip.formats import checks, tiff_tags
 from tensorzip.formats.geometry import Geometry, carried_geometry, full_shape
 from tensorzip.formats.sinks import attachment_bytes, frames_of, write_samples

@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from tensorzip import extras
-from tensorzip.dataset import Box, Description, Source, Variable
-from tensorzip.errors import InputError
+from tensorzip.core import extras
+from tensorzip.core.dataset import Description, Source, Variable
+from tensorzip.core.regions import Box
+from tensorzip.errors import InputError, listing
 from tensorzip.formats import checks, selection, structure
 from tensorzip.formats.arrays import user_shape
 from tensorzip.formats.geometry import full_shape
@@ -89,7 +90,7 @@ def read(path: Path, options: ReadOptions) -> Source:
             raise InputError("its chunks are pickles, which can run code; save it without them")
         array = _open(path, "r")
         variable = _describe(array)
-    notes = [f"comes back without the codecs {checks.listing(sorted(others))}"] if others else []
+    notes = [f"comes back without the codecs {listing(sorted(others))}"] if others else []
     kept = {"documents": json.dumps(documents, separators=(",", ":")).encode()}
     samples = chunked(_Array(array), variable, array.chunks)
     return FileSource(Description("zarr", (variable,)), [samples], kept, notes)
@@ -101,7 +102,7 @@ def _member(group: Path, wanted: str | None) -> Path:
     if wanted not in arrays:
         raise InputError(
             f"this is a Zarr group; use --recursive, or --variable with one of its arrays: "
-            f"{checks.listing(sorted(arrays), 12)}"
+            f"{listing(sorted(arrays), 12)}"
         )
     return arrays[wanted]
 

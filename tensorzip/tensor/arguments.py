@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from tensorzip.dataset import Shape
+from tensorzip.core.regions import Shape
+from tensorzip.core.settings import is_whole
 from tensorzip.errors import ArgumentError
-from tensorzip.settings import is_whole
 from tensorzip.tensor.arrays import Array, namespace
 
 Ranks = int | Sequence[int]

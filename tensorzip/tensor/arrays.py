@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from tensorzip.dataset import Shape
+from tensorzip.core.regions import Shape
 
 Array = Any
 """An array of NumPy, CuPy or any other library that follows the array API standard."""

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from tensorzip.dataset import Shape
+from tensorzip.core.regions import Shape
 from tensorzip.tensor.arguments import Ranks, usable_ranks
 from tensorzip.tensor.arrays import Array, namespace, sum_of_squares
 from tensorzip.tensor.fitting import Fits, fit_precisely

@@ -1,6 +1,6 @@
 """The sequentially truncated higher-order SVD (Vannieuwenhoven, Vandebril and Meerbergen)."""
 
-from tensorzip.dataset import Shape
+from tensorzip.core.regions import Shape
 from tensorzip.tensor.arguments import Ranks, usable_ranks
 from tensorzip.tensor.arrays import Array, cast, sum_of_squares
 from tensorzip.tensor.fitting import Fits, fit_precisely

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from tensorzip.dataset import Shape
+from tensorzip.core.regions import Shape
 from tensorzip.tensor.arguments import Ranks, checked_integer, usable_ranks
 from tensorzip.tensor.arrays import Array, Precision, namespace, zeros
 from tensorzip.tensor.cp import cp_als, cp_rank

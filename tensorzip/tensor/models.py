@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tensorzip.dataset import Box, Shape
+from tensorzip.core.regions import Box, Shape
 from tensorzip.errors import ArgumentError
 from tensorzip.tensor.arguments import check_choice, checked_integer
 from tensorzip.tensor.arrays import Array, Precision, cast, namespace

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorzip.dataset import Box, Shape, whole
+from tensorzip.core.regions import Box, Shape, whole
 from tensorzip.errors import ArgumentError
 from tensorzip.tensor.arguments import checked_array
 from tensorzip.tensor.arrays import (

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Literal
 
-from tensorzip.dataset import Shape
+from tensorzip.core.regions import Shape
 from tensorzip.errors import ArgumentError
 from tensorzip.tensor.arguments import check_choice, checked_array, checked_mode
 from tensorzip.tensor.arrays import Array, cast, namespace, replaced

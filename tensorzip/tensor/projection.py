@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Iterator, Sequence
 
-from tensorzip.dataset import Box, Shape
+from tensorzip.core.regions import Box, Shape
 from tensorzip.errors import ArgumentError
 from tensorzip.tensor.arguments import check_choice
 from tensorzip.tensor.arrays import Array, Precision, cast, replaced, zeros

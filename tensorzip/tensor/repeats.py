@@ -7,7 +7,7 @@ functions move the repeats into the small matrices, so that the full-size plane 
 
 import math
 
-from tensorzip.dataset import whole
+from tensorzip.core.regions import whole
 from tensorzip.tensor.arrays import Array, namespace, replaced
 
 

@@ -6,7 +6,7 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from tensorzip.dataset import Shape
+from tensorzip.core.regions import Shape
 from tensorzip.tensor.arguments import check_choice, check_tolerance, checked_integer
 from tensorzip.tensor.arrays import Array, beside, limits, sum_of_squares
 from tensorzip.tensor.hosvd import truncate

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tensorzip.dataset import Box, Shape
+from tensorzip.core.regions import Box, Shape
 from tensorzip.errors import ArgumentError
 from tensorzip.tensor.arrays import Array, namespace, sum_of_squares
 from tensorzip.tensor.operand import Operand, cut

@@ -205,7 +205,7 @@ def test_running_out_of_memory_is_one_line(run, monkeypatch):
     def exhaust(*arguments):
         raise MemoryError
 
-    monkeypatch.setattr("tensorzip.pipeline.encode.encode", exhaust)
+    monkeypatch.setattr("tensorzip.encoder.job.encode", exhaust)
     assert "scan.npy: out of memory" in run("encode scan.npy", 1).stderr
 
 

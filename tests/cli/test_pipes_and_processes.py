@@ -21,7 +21,7 @@ import pytest
 import xarray
 from cli.files import COMMAND, tree, volume, y4m
 
-from tensorzip.pipeline.cutting import VIDEO_DEPTH
+from tensorzip.encoder.partitioning import VIDEO_DEPTH
 
 
 def clip(frames):

@@ -2,9 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from pipeline.cases import (
+from encoder.cases import (
     Case,
     cases,
     clip,
@@ -17,9 +15,11 @@ from pipeline.cases import (
     round_trip,
     source_of,
 )
+from hypothesis import given
+from hypothesis import strategies as st
 
 import tensorzip
-from tensorzip.pipeline import modelled
+from tensorzip.encoder import fixed_rank
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -118,16 +118,16 @@ def test_a_model_that_no_quantiser_resolves_gives_a_note_and_a_sound_file(quanti
 def test_a_model_can_be_fitted_in_slabs(holes, loss, monkeypatch):
     array, _ = Case((40, 20, 24), holes=holes).build()
     held = round_trip(array, ranks=5)[1]
-    monkeypatch.setattr(modelled, "SLAB_SAMPLES", 5000)
-    monkeypatch.setattr("tensorzip.spool.MEMORY_BYTES", 1000)
+    monkeypatch.setattr(fixed_rank, "SLAB_SAMPLES", 5000)
+    monkeypatch.setattr("tensorzip.storage.spool.MEMORY_BYTES", 1000)
     assert round_trip(array, ranks=5)[1].psnr > held.psnr - loss
 
 
 @pytest.mark.parametrize("factor", [0, 0.01, 100])
 def test_a_wrong_forecast_of_the_error_costs_neither_quality_nor_size(factor, monkeypatch):
-    array, forecast = np.load("samples/pines.npy")[:40, :40], modelled.fit_error
+    array, forecast = np.load("samples/pines.npy")[:40, :40], fixed_rank.fit_error
     size = len(tensorzip.compress(array, ranks=6))
-    monkeypatch.setattr(modelled, "fit_error", lambda *given: factor * forecast(*given))
+    monkeypatch.setattr(fixed_rank, "fit_error", lambda *given: factor * forecast(*given))
     finest, ours = (round_trip(array, ranks=6, **each)[1] for each in (FINEST, {}))
     assert_costs_little(ours.psnr, finest.psnr, 2)
     assert len(tensorzip.compress(array, ranks=6)) < 1.03 * size

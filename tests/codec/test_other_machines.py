@@ -7,7 +7,7 @@ import sys
 
 import numpy as np
 import pytest
-from pipeline.cases import EFFORTS, Case, compress, errors_of
+from encoder.cases import EFFORTS, Case, compress, errors_of
 
 DECODE = """
 import pathlib, sys, numpy, tensorzip

@@ -5,18 +5,19 @@ import zlib
 from collections import Counter
 from dataclasses import dataclass, replace
 
-from tensorzip import binary
 from tensorzip.container import records
 from tensorzip.container.header import DTYPES, Header
 from tensorzip.container.reader import Container
 from tensorzip.container.records import Key, pack_record, parse_head
 from tensorzip.container.trailer import POINTER_BYTES, Run, pack_trailer
-from tensorzip.dataset import COLOURS
+from tensorzip.core import binary
+from tensorzip.core.dataset import COLOURS
+from tensorzip.core.versions import CURRENT
 
 
 def spans(data):
     """The key, start and end of each record of a valid file."""
-    start = len(records.START)
+    start = len(CURRENT.start)
     while start < len(data) - POINTER_BYTES:
         key, _, size = parse_head(data[start : start + records.LONGEST_HEAD])
         yield key, start, start + size
@@ -47,9 +48,11 @@ class Parts:
         changed = self.described(variables=replaced(variables, index, variable))
         return replace(changed, summaries=replaced(summaries, index, summary))
 
-    def with_cuts(self, index=0, **changes):
-        cuts = replaced(self.header.cuts, index, replace(self.header.cuts[index], **changes))
-        return replace(self, header=replace(self.header, cuts=cuts))
+    def with_partition(self, index=0, **changes):
+        partition = replaced(
+            self.header.partitions, index, replace(self.header.partitions[index], **changes)
+        )
+        return replace(self, header=replace(self.header, partitions=partition))
 
     def with_payload(self, payload, index=-1):
         return replace(self, body=replaced(self.body, index, (*self.body[index][:2], payload)))
@@ -60,7 +63,7 @@ class Parts:
     def pack(self, edit_header=bytes, edit_trailer=bytes, indexed=True):
         """The edits take and return a payload."""
         header = pack_record(Key(records.HEADER), edit_header(_unchecked(self.header)))
-        pieces, runs, counts = [records.START, header], [], Counter()
+        pieces, runs, counts = [CURRENT.start, header], [], Counter()
         for kind, owner, payload in self.body:
             pieces.append(pack_record(Key(kind, owner, counts[kind, owner]), payload))
             runs.append(Run(kind, owner, [len(pieces[-1])]))
@@ -86,17 +89,17 @@ def _unchecked(header):
         *map(binary.text, (description.format, description.name, header.settings)),
         binary.varint(description.size),
         binary.blob(zlib.compress(metadata, 1) if description.metadata else b""),
-        binary.varint(len(header.cuts)),
+        binary.varint(len(header.partitions)),
     ]
-    for variable, cuts in zip(description.variables, header.cuts, strict=True):
+    for variable, partition in zip(description.variables, header.partitions, strict=True):
         scaling = (variable.scale, variable.offset)
         flags = (variable.fastest_first, variable.transposed, variable.exact, variable.axes)
-        flags += (scaling != (1, 0), cuts.tile)
+        flags += (scaling != (1, 0), partition.model)
         numbers = (
             sum(bool(flag) << bit for bit, flag in enumerate(flags)),
             *(DTYPES.index(variable.dtype), variable.bits, COLOURS.index(variable.colour)),
             *(variable.subsampling if "U" in variable.colour else ()),
-            *(len(variable.shape), *variable.shape, *cuts.brick, *cuts.tile),
+            *(len(variable.shape), *variable.shape, *partition.brick, *partition.model),
         )
         fields += [binary.varints(numbers), *map(binary.text, (variable.name, *variable.axes))]
         fields.append(binary.varint(len(variable.fill_values)))

@@ -14,10 +14,10 @@ from tensorzip import DamagedError, NewerVersionError, NotTzpError
 from tensorzip.container import records
 from tensorzip.container.gaps import missing_boxes
 from tensorzip.container.reader import Container
-from tensorzip.grid import Grid
-from tensorzip.pipeline.archive import Archive
-from tensorzip.pipeline.piped import PipedArchive, open_piped
-from tensorzip.pipeline.workers import Workers
+from tensorzip.core.regions import Grid
+from tensorzip.decoder.archive import Archive
+from tensorzip.decoder.stream import PipedArchive, open_piped
+from tensorzip.parallel.workers import Workers
 
 NAMES = ["extras", "stream", "model_corrections", "model_tiles"]
 
@@ -43,8 +43,8 @@ def reported(variable, problems):
 
 def depending_on(container, keys):
     """The samples that cannot be decoded without these records."""
-    variable, cuts = container.description.variables[0], container.header.cuts[0]
-    grids = {records.BRICK: cuts.bricks, records.MODEL: cuts.tiles}
+    variable, cuts = container.description.variables[0], container.header.partitions[0]
+    grids = {records.BRICK: cuts.bricks, records.MODEL: cuts.models}
     boxes = [grids[key.kind](variable.shape).box(key.number) for key in keys if key.kind in grids]
     return marked(variable, boxes)
 

@@ -13,17 +13,19 @@ from container.parts import Parts
 from golden.files import gathered, golden
 
 import tensorzip
-from tensorzip import DamagedError, LimitError, binary, limits
-from tensorzip.codec.kernels.entropy import Writer
+from tensorzip import DamagedError, LimitError
 from tensorzip.codec.kernels.tile_coding import write_tiles
-from tensorzip.codec.model_record import StoredModel, pack_model
-from tensorzip.codec.quantisers import Auto
+from tensorzip.codec.model.quantisers import Auto
+from tensorzip.codec.model.record import StoredModel, pack_model
+from tensorzip.codec.streams import new_writer
 from tensorzip.container import records
 from tensorzip.container.reader import Container
-from tensorzip.pipeline.archive import Archive
-from tensorzip.pipeline.piped import open_piped
-from tensorzip.pipeline.selection import Selection
-from tensorzip.pipeline.workers import Workers
+from tensorzip.core import binary, limits
+from tensorzip.core.versions import CURRENT
+from tensorzip.decoder.archive import Archive
+from tensorzip.decoder.selection import Selection
+from tensorzip.decoder.stream import open_piped
+from tensorzip.parallel.workers import Workers
 from tensorzip.tensor import TuckerModel
 
 CONSTANT, MODEL = Parts.of(golden("exact_constant")), Parts.of(golden("model_tucker_auto"))
@@ -43,16 +45,16 @@ def cheaply(megabytes=60):
 
 
 def shaped(shape, brick, tile=(), parts=CONSTANT):
-    return parts.with_variable(shape=shape).with_cuts(brick=brick, tile=tile)
+    return parts.with_variable(shape=shape).with_partition(brick=brick, model=tile)
 
 
 def model(shape, ranks, brick=(64, 64, 64), flags=0):
-    record = bytes([flags, 0, 1]) + ENDS + binary.varints(ranks) + b"\0" + Writer().finish()
+    record = bytes([flags, 0, 1]) + ENDS + binary.varints(ranks) + b"\0" + new_writer().finish()
     return shaped(shape, brick, shape, MODEL).with_payload(record).pack()
 
 
 def many_variables(count, parts):
-    header = replace(parts.header, cuts=parts.header.cuts * count)
+    header = replace(parts.header, partitions=parts.header.partitions * count)
     variables = header.description.variables * count
     return replace(parts, header=header).described(variables=variables).pack(indexed=False)
 
@@ -66,7 +68,7 @@ PAST_A_LIMIT = {
     "samples in a variable": lambda: shaped((1 << 43, 1, 1), (1 << 21, 1, 1)).pack(),
     "samples in one image": lambda: shaped((1, 1 << 15, 1 << 14), (1, 1024, 1024)).pack(),
     "samples in a brick": lambda: shaped((5, 6, 7), (129, 128, 128)).pack(),
-    "bricks: .* larger tiles": lambda: shaped((256, 256, 256), (1, 1, 1)).pack(),
+    "bricks: .* larger --tile": lambda: shaped((256, 256, 256), (1, 1, 1)).pack(),
     "bricks: 8,000,000": lambda: model((200, 200, 200), (1, 1, 1), brick=(1, 1, 1)),
     "bricks: .* split": lambda: many_variables(3, shaped((64, 256, 256), (1, 1, 1))),
     "variables": lambda: CONSTANT.pack(lambda _: bytes(5) + binary.varint(limits.VARIABLES + 1)),
@@ -94,7 +96,7 @@ def test_a_long_header_is_refused():
 def test_a_long_record_is_refused_before_it_is_read():
     head = records.MARKER + binary.varints((records.HEADER, 0, 0, limits.RECORD_BYTES + 1))
     with cheaply(), pytest.raises(DamagedError, match="out of range"):
-        open_piped(io.BytesIO(records.START + head), Workers(1))
+        open_piped(io.BytesIO(CURRENT.start + head), Workers(1))
 
 
 def test_deflated_fields_stop_at_their_size():
@@ -146,7 +148,7 @@ def zero_model(shape):
 
 def chain_of_splits(depth, side):
     """A row whose first sixteenth is split off `depth` times over. All its tiles are empty."""
-    writer, tree = Writer(), bytes([16 + 1, 0] * depth + [0])
+    writer, tree = new_writer(), bytes([16 + 1, 0] * depth + [0])
     factors, cores = np.zeros(2 * (depth + 1), np.intc), np.zeros(side, np.float32)
     write_tiles(writer, (1, side), tree, factors, cores, 1.0, 0)
     brick = b"\1\0" + np.array([0, 1, 0], "<f4").tobytes() + b"\0" + writer.finish()

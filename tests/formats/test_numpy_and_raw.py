@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from formats.volume_files import Decoded, noise, truncate
 
-from tensorzip.dataset import Variable
+from tensorzip.core.dataset import Variable
 from tensorzip.errors import ArgumentError, DamagedError, InputError
 from tensorzip.formats.arrays import user_array, user_shape
 

@@ -16,7 +16,7 @@ from formats.volume_files import Decoded, noise
 from PIL import Image
 
 from tensorzip import formats
-from tensorzip.dataset import ArraySource, Description, Variable
+from tensorzip.core.dataset import ArraySource, Description, Variable
 from tensorzip.errors import DamagedError, InputError, MissingLibraryError, OutputError
 from tensorzip.formats import sinks
 from tensorzip.formats.options import ReadOptions

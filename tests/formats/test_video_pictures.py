@@ -8,7 +8,7 @@ import pytest
 from av.video.reformatter import ColorRange
 from formats import video_clips as clips
 
-from tensorzip.dataset import UNKNOWN_LENGTH
+from tensorzip.core.dataset import UNKNOWN_LENGTH
 from tensorzip.errors import OutputError
 from tensorzip.formats import video
 from tensorzip.formats.options import ReadOptions, WriteOptions

@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import av
 import numpy as np
 
-from tensorzip.dataset import ArraySource, Description, Slab, Variable, Window, slab_boxes
+from tensorzip.core.dataset import ArraySource, Description, Slab, Variable, Window, slab_boxes
 from tensorzip.formats import video
 from tensorzip.formats.options import ReadOptions, WriteOptions
 from tensorzip.formats.video import ffmpeg

@@ -8,7 +8,8 @@ import pickle
 import numpy as np
 
 from tensorzip import formats
-from tensorzip.dataset import Slab, Source, Window, read_box, slab_boxes, whole
+from tensorzip.core.dataset import Slab, Source, Window, read_box, slab_boxes
+from tensorzip.core.regions import whole
 from tensorzip.formats.arrays import user_array
 from tensorzip.formats.options import ReadOptions
 

@@ -10,10 +10,10 @@ from functools import cache
 from container.parts import Parts, replaced
 from golden.files import VALID
 
-from tensorzip import binary
 from tensorzip.container import attachments, records
 from tensorzip.container.header import DTYPES
-from tensorzip.dataset import COLOURS
+from tensorzip.core import binary
+from tensorzip.core.dataset import COLOURS
 from tensorzip.errors import DamagedError
 
 NUMBERS = [0, 1, 2, 3, 4, 5, 7, 8, 16, 17, 64, 255, 256, 257, 4096, 65536]
@@ -75,9 +75,12 @@ def change_payload(rng, parts):
 
 def change_shape(rng, parts):
     """Mostly so that the number of records still fits, and the kernels get a shape not theirs."""
-    index = rng.randrange(len(parts.header.cuts))
-    cuts, shape = parts.header.cuts[index], parts.header.description.variables[index].shape
-    sizes = [list(shape), list(cuts.brick), list(cuts.tile)]
+    index = rng.randrange(len(parts.header.partitions))
+    partition, shape = (
+        parts.header.partitions[index],
+        parts.header.description.variables[index].shape,
+    )
+    sizes = [list(shape), list(partition.brick), list(partition.model)]
     axis, side = rng.randrange(len(shape)), rng.choice([rng.randrange(1, 40), rng.choice(NUMBERS)])
     how = rng.choice(["all", "all", "all", "one", "one", "insert", "remove"])
     for each in filter(None, [rng.choice(sizes)] if how == "one" else sizes):
@@ -89,11 +92,11 @@ def change_shape(rng, parts):
     changed = parts.with_variable(index, shape=shape)
     if how in ("insert", "remove"):
         changed = changed.with_variable(index, axes=())
-    return changed.with_cuts(index, brick=brick, tile=tile)
+    return changed.with_partition(index, brick=brick, model=tile)
 
 
 def change_variable(rng, parts):
-    index = rng.randrange(len(parts.header.cuts))
+    index = rng.randrange(len(parts.header.partitions))
     options = {
         "dtype": DTYPES,
         "colour": COLOURS,
@@ -101,7 +104,7 @@ def change_variable(rng, parts):
         "bits": [0, 1, 8, 10, 16],
         "fill_values": [tuple(rng.sample(REALS, 3))],
         "name": TEXTS,
-        "axes": [tuple(rng.choices([*TEXTS, "x"], k=len(parts.header.cuts[index].brick)))],
+        "axes": [tuple(rng.choices([*TEXTS, "x"], k=len(parts.header.partitions[index].brick)))],
         **dict.fromkeys(["scale", "offset"], REALS),
         **dict.fromkeys(["transposed", "fastest_first", "exact"], (False, True)),
     }

@@ -12,10 +12,10 @@ from fuzz.mutations import mutated
 import tensorzip
 from tensorzip import formats
 from tensorzip.container.reader import Container
-from tensorzip.pipeline.archive import Archive
-from tensorzip.pipeline.piped import PipedArchive, open_piped
-from tensorzip.pipeline.selection import Selection
-from tensorzip.pipeline.workers import Workers
+from tensorzip.decoder.archive import Archive
+from tensorzip.decoder.selection import Selection
+from tensorzip.decoder.stream import PipedArchive, open_piped
+from tensorzip.parallel.workers import Workers
 
 MOST_SAMPLES = 1 << 21
 """A valid file may be vast. Like a careful user, this looks first, and then takes a corner."""
@@ -40,7 +40,7 @@ def downsample(data, rng, folder):
 
 
 def preview(data, rng, folder):
-    has_model = any(cuts.tile for cuts in Container(data).header.cuts)
+    has_model = any(partition.model for partition in Container(data).header.partitions)
     options = {"ranks": 2, "blocks": 1} if has_model else {}
     decompress(data, rng, folder, frames=slice(1, 4), **options)
 

@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 
 from tensorzip.container.reader import Container
-from tensorzip.pipeline.archive import Archive
-from tensorzip.pipeline.workers import Workers
+from tensorzip.decoder.archive import Archive
+from tensorzip.parallel.workers import Workers
 
 FOLDER = Path(__file__).parent
 VALID = sorted((FOLDER / "valid").glob("*.tzp"))

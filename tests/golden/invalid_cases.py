@@ -7,14 +7,15 @@ import numpy as np
 from container.parts import Parts, spans
 from golden.files import golden
 
-from tensorzip import binary
-from tensorzip.codec.kernels.entropy import Writer
+from tensorzip.codec.streams import new_writer
 from tensorzip.container import records
+from tensorzip.core import binary
+from tensorzip.core.versions import MAGIC
 
 
 def of_version(data, version):
     """With that version's checksums."""
-    changed = bytearray(records.MAGIC + bytes([version]) + data[5:])
+    changed = bytearray(MAGIC + bytes([version]) + data[5:])
     for _, start, end in spans(data):
         checksum = zlib.crc32(changed[:5] + changed[start : end - 4])
         changed[end - 4 : end] = checksum.to_bytes(4, "little")
@@ -35,7 +36,7 @@ def cases():
     data, model = golden("tiles_trellis"), Parts.of(golden("model_tucker_auto"))
     parts, constant = Parts.of(data), Parts.of(golden("exact_constant"))
     yuv, ends = Parts.of(golden("colour_yuv420")), np.array([0, 1], "<f4").tobytes()
-    huge_ranks = b"\0\0\1" + ends + binary.varints([1000] * 3) + b"\0" + Writer().finish()
+    huge_ranks = b"\0\0\1" + ends + binary.varints([1000] * 3) + b"\0" + new_writer().finish()
     return {
         "NotTzpError": {"other_file": b"\x93NUMPY\1\0 is another kind of file"},
         "NewerVersionError": {
@@ -53,8 +54,8 @@ def cases():
             "appended": data + b"\0",
             "missing_brick": replace(yuv, body=yuv.body[:-1]).pack(),
             "vast_shape": constant.with_variable(shape=(500, 600, 700)).pack(),
-            "one_axis": constant.with_variable(shape=(210,)).with_cuts(brick=(210,)).pack(),
-            "cut_chroma": yuv.with_cuts(brick=(6, 7, 10)).pack(),
+            "one_axis": constant.with_variable(shape=(210,)).with_partition(brick=(210,)).pack(),
+            "cut_chroma": yuv.with_partition(brick=(6, 7, 10)).pack(),
             "metadata_list": parts.described(metadata=[1]).pack(),
             "endless_attachment": parts.with_records((records.ATTACHMENT, 0, b"\1a\0")).pack(),
             "brick_flags": edited("tiles_trellis", lambda brick: flipped(brick, 1, 16)),
@@ -68,11 +69,11 @@ def cases():
             "rank_over_side": model.with_payload(huge_ranks).pack(),
         },
         "LimitError": {
-            "axes": constant.with_variable(shape=(1,) * 6).with_cuts(brick=(1,) * 6).pack(),
+            "axes": constant.with_variable(shape=(1,) * 6).with_partition(brick=(1,) * 6).pack(),
             "samples": constant.with_variable(shape=(1 << 40, 6, 7)).pack(),
-            "brick": constant.with_cuts(brick=(256, 256, 256)).pack(),
+            "brick": constant.with_partition(brick=(256, 256, 256)).pack(),
             "model": model.with_variable(shape=(1000, 1000, 1000))
-            .with_cuts(brick=(100, 100, 100), tile=(1000, 1000, 1000))
+            .with_partition(brick=(100, 100, 100), model=(1000, 1000, 1000))
             .with_payload(huge_ranks)
             .pack(),
         },

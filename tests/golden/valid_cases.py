@@ -17,16 +17,17 @@ import zarr
 from container.parts import Parts
 from PIL import Image
 
-from tensorzip import binary, formats
-from tensorzip.codec.brick_encoder import Recipe, Samples
+from tensorzip import formats
+from tensorzip.codec.brick.samples import BrickSamples, CodingParameters
 from tensorzip.codec.effort import EFFORTS
 from tensorzip.container import attachments, records
-from tensorzip.container.header import DTYPES, Cuts
-from tensorzip.dataset import ArraySource, Description, Variable
+from tensorzip.container.header import DTYPES, Partition
+from tensorzip.core import binary
+from tensorzip.core.dataset import ArraySource, Description, Variable
+from tensorzip.core.settings import Settings
+from tensorzip.encoder import job as encode
 from tensorzip.formats.options import ReadOptions
-from tensorzip.pipeline import encode
-from tensorzip.pipeline.workers import Workers
-from tensorzip.settings import Settings
+from tensorzip.parallel.workers import Workers
 
 EXACT, SINGLE, DOUBLE = 0.0, 2.0**-18, 2.0**-44
 
@@ -59,12 +60,12 @@ def with_holes(values, *holes):
 
 
 def encoded(source, brick=None, **options):
-    stream, choose = io.BytesIO(), encode.choose_cuts
+    stream, choose = io.BytesIO(), encode.choose_partition
 
     def cuts(variable, tile=(), **others):
-        return Cuts(brick, tile) if brick else choose(variable, tile, **others)
+        return Partition(brick, tile) if brick else choose(variable, tile, **others)
 
-    with mock.patch.object(encode, "choose_cuts", cuts):
+    with mock.patch.object(encode, "choose_partition", cuts):
         encode.encode(source, stream, Settings.of(**options), Workers(1))
     return stream.getvalue()
 
@@ -94,8 +95,12 @@ def stream(frames):
 
 def flat(bound):
     values = with_holes(waves((4, 6, 9)), np.nan)
-    recipe = Recipe(Variable(values.shape, values.dtype), EFFORTS["default"], bound=bound)
-    return Parts.of(array(values)).with_payload(Samples((values,), recipe).flat().data).pack()
+    parameters = CodingParameters(
+        Variable(values.shape, values.dtype), EFFORTS["default"], bound=bound
+    )
+    return (
+        Parts.of(array(values)).with_payload(BrickSamples((values,), parameters).flat().data).pack()
+    )
 
 
 def every_type():

@@ -8,7 +8,7 @@ import array_api_strict
 import numpy as np
 import pytest
 
-from tensorzip.dataset import whole
+from tensorzip.core.regions import whole
 from tensorzip.errors import ArgumentError
 from tensorzip.tensor import Operand, arrays, cp_als, hooi, hosvd, project, residual
 

@@ -30,13 +30,13 @@ from cython.cimports.tensorzip.codec.kernels.tables import (
     SCALES,
     SYMBOLS,
     TABLES,
+    Priors,
     Table,
-    copy_priors,
     price,
     refresh,
 )
 
-from tensorzip.binary import Parser, require, varint
+from tensorzip.core.binary import Parser, require, varint
 
 # While priors are trained, an array (tables × symbols) in which all writers count their symbols.
 TALLY: object = None
@@ -163,10 +163,10 @@ def _count(table: pointer[Table], symbol: cython.int) -> bint:
 
 
 @cython.cfunc
-def _new_tables() -> pointer[Table]:
+def _new_tables(priors: Priors) -> pointer[Table]:
     tables = cast(pointer[Table], malloc(TABLES * cython.sizeof(Table)))
     if tables != cython.NULL:
-        copy_priors(tables)
+        memcpy(tables, priors.tables, TABLES * cython.sizeof(Table))
     return tables
 
 
@@ -174,8 +174,8 @@ def _new_tables() -> pointer[Table]:
 class Writer:
     """Collects symbols in order; `finish` codes them backwards, as rANS requires."""
 
-    def __init__(self) -> None:
-        self.tables = _new_tables()
+    def __init__(self, priors: Priors) -> None:
+        self.tables = _new_tables(priors)
         if self.tables == cython.NULL or not self.reserve(1):
             raise MemoryError
         self.raw[0] = 0
@@ -348,7 +348,7 @@ def _get_number(cursor: pointer[Cursor], table: pointer[Table]) -> uint:
 
 @cython.cclass
 class Reader:
-    def __init__(self, data: bytes) -> None:
+    def __init__(self, data: bytes, priors: Priors) -> None:
         parser = Parser(data)
         words, start = parser.varint(), parser.position
         raw_start = start + 10 + 2 * words
@@ -361,7 +361,7 @@ class Reader:
         self.cursor.raw = base + cast(cython.Py_ssize_t, raw_start)
         self.cursor.words_end = self.cursor.raw + 2
         self.cursor.raw_bit, self.cursor.raw_end = 0, 8 * (len(data) - raw_start)
-        self.tables = _new_tables()
+        self.tables = _new_tables(priors)
         if self.tables == cython.NULL:
             raise MemoryError
 

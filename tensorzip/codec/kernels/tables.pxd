@@ -41,6 +41,9 @@ cdef struct Table:
     int[SYMBOLS] bits
     int padding  # to 512 bytes, so that finding a table is a shift
 
-cdef void copy_priors(Table* tables) noexcept nogil
+cdef class Priors:
+    cdef Table[TABLES] tables
+    cdef readonly object counts
+
 cdef void refresh(Table* table) noexcept nogil
 cdef void price(Table* table) noexcept nogil

@@ -2,8 +2,6 @@
 # cython: legacy_implicit_noexcept=True, initializedcheck=False
 """The symbol distributions: built-in priors that adapt to what a stream has coded so far."""
 
-from pathlib import Path
-
 import cython
 import numpy as np
 from cython import pointer
@@ -17,13 +15,10 @@ from cython.cimports.tensorzip.codec.kernels.tables import (
     Table,
 )
 
-PRIORS_FILE = Path(__file__).with_name("priors.txt")
 PRIORS_SHAPE = (TABLES, SYMBOLS)
 FIRST_PERIOD = cython.declare(cython.int, 4)
 LAST_PERIOD = cython.declare(cython.int, 1024)
 MEMORY = cython.declare(cython.uint, 1 << 21)
-
-_priors = cython.declare(Table[TABLES])
 
 
 def refresh(table: pointer[Table]) -> cython.void:
@@ -58,19 +53,17 @@ def price(table: pointer[Table]) -> cython.void:
         )
 
 
-def copy_priors(tables: pointer[Table]) -> cython.void:
-    memcpy(tables, _priors, TABLES * cython.sizeof(Table))
+@cython.cclass
+class Priors:
+    """The tables that every coded stream of one format version starts from."""
 
-
-def set_priors(counts: np.ndarray) -> None:
-    """Make `counts` (tables × symbols) what every later stream starts from."""
-    rows: cython.uint[:, ::1] = np.ascontiguousarray(counts.reshape(PRIORS_SHAPE), np.uintc)
-    for index in range(TABLES):
-        table = cython.address(_priors[index])
-        memcpy(table.counts, cython.address(rows[index, 0]), SYMBOLS * cython.sizeof(cython.uint))
-        table.period = FIRST_PERIOD
-        refresh(table)
-        price(table)
-
-
-set_priors(np.loadtxt(PRIORS_FILE, np.uint32))
+    def __init__(self, counts: np.ndarray) -> None:
+        """`counts` has a row for each table and a column for each symbol."""
+        self.counts = np.ascontiguousarray(counts.reshape(PRIORS_SHAPE), np.uintc)
+        rows: cython.uint[:, ::1] = self.counts
+        for index in range(TABLES):
+            table = cython.address(self.tables[index])
+            memcpy(table.counts, cython.address(rows[index, 0]), cython.sizeof(table.counts))
+            table.period = FIRST_PERIOD
+            refresh(table)
+            price(table)

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import BinaryIO
 
-from tensorzip.dataset import Description, Source
+from tensorzip.core.dataset import Description, Source
 from tensorzip.formats.options import ReadOptions, WriteOptions
 
 SUFFIXES = (

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Self
 
-from tensorzip.dataset import Description, Variable
+from tensorzip.core.dataset import Description, Variable
 from tensorzip.errors import DamagedError, OutputError
 from tensorzip.formats.video import pixels
 from tensorzip.formats.video.properties import MAX_TERM, Properties

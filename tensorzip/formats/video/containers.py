@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 from pathlib import PurePath
 
-from tensorzip.dataset import Description
+from tensorzip.core.dataset import Description
 from tensorzip.errors import OutputError
 from tensorzip.formats.options import WriteOptions
 from tensorzip.formats.video import y4m

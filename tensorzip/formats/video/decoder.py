@@ -9,7 +9,7 @@ from io import BufferedReader
 from pathlib import Path
 from typing import cast
 
-from tensorzip.dataset import Slab
+from tensorzip.core.dataset import Slab
 from tensorzip.errors import InputError
 from tensorzip.formats.video import endings, ffmpeg, frames, pixels, report
 from tensorzip.formats.video.properties import Properties

@@ -8,7 +8,8 @@ from typing import BinaryIO, cast
 
 import numpy as np
 
-from tensorzip.dataset import SLAB_BYTES, Planes, Slab, Variable, whole
+from tensorzip.core.dataset import SLAB_BYTES, Planes, Slab, Variable
+from tensorzip.core.regions import whole
 from tensorzip.errors import InputError
 from tensorzip.formats.video.pixels import Layout
 

@@ -4,7 +4,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from tensorzip.dataset import Planes
+from tensorzip.core.dataset import Planes
 from tensorzip.errors import OutputError
 
 PIXEL_FORMAT = "pal8"

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tensorzip.dataset import UNKNOWN_LENGTH, Variable
+from tensorzip.core.dataset import UNKNOWN_LENGTH, Variable
 
 AXES = ("frames", "height", "width")
 SUBSAMPLINGS = {
@@ -76,6 +76,7 @@ class Layout:
             colour="" if self.letters == "Y" else self.letters,
             subsampling=self.subsampling,
             bits=self.bits,
+            video=True,
         )
 
 

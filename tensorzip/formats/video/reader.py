@@ -12,7 +12,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from tensorzip.dataset import Description, Slab, Source
+from tensorzip.core.dataset import Description, Slab, Source
 from tensorzip.errors import InputError
 from tensorzip.formats.options import ReadOptions
 from tensorzip.formats.video import decoder, endings, frames, pixels, report, timeline, tracks, y4m

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from tensorzip.dataset import Planes, Slab, Source, whole
+from tensorzip.core.dataset import Planes, Slab, Source
+from tensorzip.core.regions import whole
 from tensorzip.formats.video.clip import FORMAT, Clip
 
 # The shares of red and blue in luma. Untagged video gets BT.601, as it does in ffmpeg.

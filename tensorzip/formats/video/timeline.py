@@ -9,7 +9,7 @@ from typing import BinaryIO, Self
 
 import numpy as np
 
-from tensorzip.dataset import Window
+from tensorzip.core.dataset import Window
 from tensorzip.errors import DamagedError
 from tensorzip.formats.video.properties import Properties, fits_ffmpeg
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from tensorzip.dataset import Planes, Source
+from tensorzip.core.dataset import Planes, Source
 from tensorzip.errors import ArgumentError, OutputError
 from tensorzip.formats.options import WriteOptions
 from tensorzip.formats.video import containers, ffmpeg, frames, gif, timeline, tracks, y4m

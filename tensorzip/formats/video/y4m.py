@@ -7,7 +7,7 @@ from dataclasses import replace
 from fractions import Fraction
 from typing import BinaryIO
 
-from tensorzip.dataset import Description, Slab, Source
+from tensorzip.core.dataset import Description, Slab, Source
 from tensorzip.errors import InputError, OutputError
 from tensorzip.formats.video import frames, pixels
 from tensorzip.formats.video.clip import FORMAT, Clip

@@ -1,0 +1,1 @@
+"""Measuring and estimating: reports, comparisons with an original, sweeps and plots."""

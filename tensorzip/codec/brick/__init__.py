@@ -1,0 +1,1 @@
+"""One brick as bytes, by each of the methods that the format has."""

@@ -1,0 +1,55 @@
+"""Pointwise bounds: sparse corrections for the samples that an approximation leaves too far off."""
+
+import math
+
+import numpy as np
+
+from tensorzip.codec.kernels.arrays import LARGEST_LEVEL
+from tensorzip.codec.rounding import magnitude_of
+
+DRIFT: dict[type, float] = {np.float32: 2.0**-17, np.float64: 2.0**-44}
+"""How far another BLAS may move an approximation, as a share of its largest magnitude.
+
+Between OpenBLAS's kernels for x86, the most that was measured is a sixth of this."""
+
+
+def safe_tolerance(
+    bound: float, extrema: np.ndarray, fills: np.ndarray, drift: float, work: type
+) -> float:
+    """How far an approximation may be off and still round to within `bound` on any machine."""
+    magnitude = magnitude_of(extrema)
+    margin = drift + 4 * float(np.finfo(work).eps) * magnitude
+    # A sample that lands on a fill value moves on to the next value.
+    nudges = int(np.count_nonzero((extrema[0] < fills) & (fills < extrema[1])))
+    if extrema.dtype.kind != "f":
+        return math.floor(bound) - nudges + 0.5 - margin
+    spacing = (
+        np.finfo(extrema.dtype).eps * np.float64(magnitude)
+        + np.finfo(extrema.dtype).smallest_subnormal
+    )
+    return bound - (0.5 + nudges) * float(spacing) - margin
+
+
+def find_corrections(
+    original: np.ndarray,
+    approximation: np.ndarray,
+    extrema: np.ndarray,
+    holes: np.ndarray | None,
+    tolerance: float,
+) -> np.ndarray | None:
+    """The residual in steps of twice `tolerance`, or None if it is too large to code."""
+    with np.errstate(invalid="ignore", over="ignore"):  # In the holes.
+        residual = original - np.clip(approximation, float(extrema[0]), float(extrema[1]))
+    if holes is not None:
+        residual[holes] = 0
+    residual /= 2 * tolerance
+    if not max(residual.max(), -residual.min()) < LARGEST_LEVEL >> 8:
+        return None
+    return np.rint(residual, out=residual).astype(np.intc)
+
+
+def correct(
+    approximation: np.ndarray, levels: np.ndarray, extrema: np.ndarray, tolerance: float
+) -> None:
+    np.clip(approximation, float(extrema[0]), float(extrema[1]), out=approximation)
+    approximation += np.multiply(levels, 2 * tolerance, dtype=approximation.dtype)

@@ -1,0 +1,31 @@
+"""The smallest brick there is: each plane is approximated by its centre."""
+
+import numpy as np
+
+from tensorzip.codec.brick import residual
+from tensorzip.codec.brick.header import BrickHeader
+from tensorzip.codec.brick.request import BrickRequest
+from tensorzip.codec.brick.samples import BrickSamples, CodedBrick
+from tensorzip.codec.streams import new_writer
+from tensorzip.core.binary import Parser
+from tensorzip.core.dataset import Planes
+
+METHOD = 2
+
+
+def write(samples: BrickSamples) -> CodedBrick:
+    if not samples.approximable:
+        return samples.exact
+    header = BrickHeader(samples.extrema, samples.centres)
+    return residual.write(samples, METHOD, header, _centres(header, samples.planes), new_writer())
+
+
+def read(parser: Parser, request: BrickRequest) -> None:
+    header = BrickHeader.parse(parser, request.variable)
+    reader = residual.open_stream(parser, header, request)
+    residual.read(header, reader, _centres(header, request.outs), request)
+
+
+def _centres(header: BrickHeader, like: Planes) -> list[np.ndarray]:
+    pairs = zip(like, header.centres, strict=True)
+    return [np.full(plane.shape, centre, header.work) for plane, centre in pairs]

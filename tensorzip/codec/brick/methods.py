@@ -1,0 +1,23 @@
+"""The table of brick methods. Each is a module with its number, its `write` and its `read`."""
+
+from collections.abc import Callable
+
+from tensorzip.codec.brick import exact, flat, on_model, tiles
+from tensorzip.codec.brick.request import BrickRequest
+from tensorzip.core.binary import Parser
+from tensorzip.errors import NewerVersionError
+
+METHODS: dict[int, Callable[[Parser, BrickRequest], None]] = {
+    exact.METHOD: exact.read,
+    tiles.METHOD: tiles.read,
+    flat.METHOD: flat.read,
+    on_model.METHOD: on_model.read,
+}
+
+
+def read_brick(data: bytes, request: BrickRequest) -> None:
+    parser = Parser(data)
+    method = parser.varint()
+    if method >= request.version.brick_methods:
+        raise NewerVersionError("a brick uses a method of a later release: upgrade tensorzip")
+    METHODS[method](parser, request)

@@ -1,0 +1,171 @@
+"""The brick method of Tucker tiles. The encoder plans them once, then codes them at any step."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from tensorzip.codec.brick import flat, residual
+from tensorzip.codec.brick.colour import decorrelated
+from tensorzip.codec.brick.corrections import DRIFT
+from tensorzip.codec.brick.forecast import Forecast, brick_forecast, log_step_of, step_at
+from tensorzip.codec.brick.header import BrickHeader, step_code
+from tensorzip.codec.brick.request import BrickRequest
+from tensorzip.codec.brick.samples import BrickSamples, CodedBrick, subsample
+from tensorzip.codec.holes import fill_smoothly
+from tensorzip.codec.kernels.fit import fit_tiles
+from tensorzip.codec.kernels.search import choose_tiles
+from tensorzip.codec.kernels.sizes import size_histogram
+from tensorzip.codec.kernels.tile_coding import read_tiles, write_tiles
+from tensorzip.codec.rounding import work_dtype
+from tensorzip.codec.streams import new_writer
+from tensorzip.core.binary import Parser
+
+METHOD = 1
+QUANTISER_STEP = {True: 1.3, False: 0.9}
+"""The trellis's step, and plain rounding's, for a nominal step of 1."""
+# These three nominal steps are shares of a brick's amplitude.
+FINEST_PLANNED = 2.0**-16
+"""float32 resolves no finer step, so the search stops here and the cores need float64."""
+FINEST_CODED = 2.0**-42
+COARSEST = 2.0**12
+PLAN_REACH = 2.5
+"""A plan serves steps up to this factor from its own."""
+LONGEST_TILE = 256
+
+
+class _PlaneTiles(NamedTuple):
+    tree: bytes
+    factors: np.ndarray
+    cores: np.ndarray
+
+
+class TilePlan:
+    """A brick's tiles, factors and unquantised cores, chosen for one log step."""
+
+    def __init__(self, samples: BrickSamples, log_step: float) -> None:
+        parameters, effort = samples.parameters, samples.parameters.effort
+        self.samples, self.log_step = samples, log_step
+        self.planes: list[_PlaneTiles] = []
+        self.forecast = Forecast.nothing()
+        if not samples.approximable:
+            return
+        finest = log_step_of(FINEST_PLANNED * samples.amplitude, parameters.unit)
+        self.double = log_step < finest + (0 if parameters.bound is None else 16)
+        self.step = step_at(min(max(log_step, finest), finest + 100), parameters.unit)
+        counts = np.zeros(1)
+        for index, values in enumerate(_in_steps(samples, self.step, self.double)):
+            single = values.astype(np.float32, copy=False)
+            tree, spectra = choose_tiles(single, self._largest_tile(), effort)
+            cores, factors = fit_tiles(
+                values.reshape(-1),
+                values.shape,
+                tree,
+                effort.fibres_per_column,
+                effort.relaxations,
+                self._leeway(index, values),
+                None if self.double else spectra,
+            )
+            self.planes.append(_PlaneTiles(tree, factors, cores))
+            counts = counts + size_histogram(cores)
+        self.forecast = brick_forecast(
+            parameters, counts, self.step, samples.count, round(counts.sum())
+        )
+
+    def _largest_tile(self) -> tuple[int, ...]:
+        parameters = self.samples.parameters
+        variable, side = parameters.variable, parameters.effort.largest_side
+        # What stands still in a video gains from every further frame that its tile spans.
+        first = LONGEST_TILE if variable.video else side
+        return (first,) + (side,) * (len(variable.shape) - 1)
+
+    def _leeway(self, index: int, values: np.ndarray) -> np.ndarray | None:
+        """Holes may take any value, and samples at the minimum or maximum any beyond it."""
+        samples, parameters = self.samples, self.samples.parameters
+        plane, holes, extrema = samples.planes[index], samples.holes[index], samples.extrema[index]
+        if not parameters.effort.relaxations or parameters.variable.colour.startswith("RGB"):
+            return None
+        some = subsample(plane)
+        clamped = np.count_nonzero((some == extrema[0]) | (some == extrema[1]))
+        if holes is None and clamped < 0.02 * some.size:
+            return None
+        leeway = np.stack([values, values])
+        for bounds, extremum, beyond in zip(leeway, extrema, (-1e30, 1e30), strict=True):
+            free = plane == extremum if holes is None else holes | (plane == extremum)
+            np.copyto(bounds, beyond, where=free)
+        return leeway
+
+
+def write(plan: TilePlan, log_step: float) -> CodedBrick:
+    """The brick at any log step. At −inf it is exact, and at +inf flat."""
+    samples, parameters = plan.samples, plan.samples.parameters
+    nominal = step_at(log_step, parameters.unit)
+    if not samples.approximable or nominal < FINEST_CODED * samples.amplitude:
+        return samples.exact
+    if nominal > COARSEST * samples.amplitude:
+        return flat.write(samples)
+    if abs(log_step - plan.log_step) > 4 * math.log2(PLAN_REACH):
+        return write(TilePlan(samples, log_step), log_step)
+    passes, writer = parameters.effort.trellis_passes, new_writer()
+    code = step_code(nominal * QUANTISER_STEP[passes > 0])
+    header = BrickHeader(samples.extrema, samples.centres, code, passes > 0, plan.double)
+    planes = [
+        write_tiles(writer, plane.shape, *tiles, header.step / plan.step, passes)
+        for plane, tiles in zip(samples.planes, plan.planes, strict=True)
+    ]
+    drift = 0.0
+    if parameters.bound is not None:
+        largest = float(max(max(plane.max(), -plane.min()) for plane in planes))
+        drift = DRIFT[_precision(plan.double)] * header.step * largest
+    approximation = _in_source_units(planes, header, parameters.variable.colour)
+    return residual.write(samples, METHOD, header, approximation, writer, drift)
+
+
+def read(parser: Parser, request: BrickRequest) -> None:
+    header = BrickHeader.parse(parser, request.variable, has_step=True)
+    reader = residual.open_stream(parser, header, request)
+    planes = [
+        read_tiles(
+            reader,
+            shape,
+            tuple(range(s.start, s.stop) for s in box),
+            header.trellis,
+            _precision(header.double),
+        )
+        for shape, box in zip(request.shapes, request.boxes, strict=True)
+    ]
+    approximation = _in_source_units(planes, header, request.variable.colour)
+    residual.read(header, reader, approximation, request)
+
+
+def _precision(double: bool) -> type:
+    return np.float64 if double else np.float32
+
+
+def _in_steps(samples: BrickSamples, step: float, double: bool) -> list[np.ndarray]:
+    """The planes as tiles see them: centred, scaled, without holes and decorrelated."""
+    work, result = np.float64 if double else work_dtype(samples.extrema), []
+    for plane, holes, centre in zip(samples.planes, samples.holes, samples.centres, strict=True):
+        with np.errstate(invalid="ignore", over="ignore"):
+            values = np.subtract(plane, float(centre), dtype=work, order="C")
+            values *= 1 / step
+            values = values.astype(_precision(double), copy=False)
+        if holes is not None:
+            fill_smoothly(values, holes)
+        result.append(values)
+    return decorrelated(result, samples.parameters.variable.colour)
+
+
+def _in_source_units(
+    planes: list[np.ndarray], header: BrickHeader, colour: str
+) -> list[np.ndarray]:
+    """The inverse of `_in_steps`. It overwrites `planes`."""
+    result = []
+    for plane, centre in zip(
+        decorrelated(planes, colour, inverse=True), header.centres, strict=True
+    ):
+        values: np.ndarray = plane.astype(header.work, copy=False)
+        values *= header.step
+        values += float(centre)
+        result.append(values)
+    return result

@@ -1,0 +1,1 @@
+"""One Tucker or CP model of fixed ranks, as bytes."""

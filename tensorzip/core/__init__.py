@@ -1,0 +1,1 @@
+"""What every other package shares: variables, regions, settings, limits and binary fields."""

@@ -1,0 +1,234 @@
+"""What formats, the codec and the container agree on: variables, slabs and sources."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, BinaryIO, NamedTuple, Protocol, Self, TypeVar
+
+import numpy as np
+
+from tensorzip.core.regions import Box, Region, Shape, box_shape, grid_boxes, whole
+from tensorzip.errors import ArgumentError, listing
+
+Planes = tuple[np.ndarray, ...]
+
+SLAB_BYTES = 16 << 20
+UNKNOWN_LENGTH = 0
+COLOURS = ("", "YA", "YUV", "YUVA", "RGB", "RGBA")
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Window:
+    """Where a cropped or downsampled variable lies in the stored one, slowest axis first.
+
+    Sample i along an axis is the mean of the stored samples from `start + i * step` up to
+    `start + (i + 1) * step`, or up to `stop` where that comes first.
+    """
+
+    start: Shape
+    stop: Shape
+    step: Shape
+    full_shape: Shape
+
+
+@dataclass(frozen=True)
+class Variable:
+    """An array of 2 to 5 axes, slowest first as the file stores it, in one or more planes."""
+
+    shape: Shape
+    """Of the first plane. `shape[0]` is UNKNOWN_LENGTH for a stream that has not ended."""
+    dtype: np.dtype
+    """Always in this machine's byte order."""
+    axes: tuple[str, ...] = ()
+    """A name for each axis, or nothing for numbered axes."""
+    name: str = ""
+    fastest_first: bool = False
+    """Its users list ranks and regions in reverse, as in width,height,frames."""
+    transposed: bool = False
+    """Its users' arrays are the transpose of the stored one, as with NIfTI or Fortran order."""
+    colour: str = ""
+    """One of COLOURS: a letter for each plane, or nothing for a single plane."""
+    subsampling: tuple[int, int] = (1, 1)
+    """Along the last two axes, for the planes U and V: 1, 2 or 4."""
+    bits: int = 0
+    """The depth that the source declares, which sets the peak of the PSNR; 0 if it has none."""
+    video: bool = False
+    """The first axis is time, and the last two are a picture."""
+    fill_values: tuple[float, ...] = ()
+    """Stored values that mean "missing"."""
+    scale: float = 1.0
+    offset: float = 0.0
+    """Users see `stored * scale + offset`."""
+    exact: bool = False
+    """Kept bit for bit whatever the target, as coordinates and flags are."""
+    window: Window | None = None
+    """Set on a partial decode, so that a writer can correct geometry, names and times."""
+
+    @property
+    def plane_steps(self) -> tuple[Shape, ...]:
+        """For each plane and axis, how many samples of the first plane one sample covers."""
+        full = (1,) * len(self.shape)
+        return tuple(
+            full[:-2] + self.subsampling if letter in "UV" else full
+            for letter in self.colour or "Y"
+        )
+
+    def plane_boxes(self, box: Box) -> tuple[Box, ...]:
+        """The part of each plane that covers `box` of the first plane."""
+        return tuple(
+            tuple(slice(s.start // n, -(-s.stop // n)) for s, n in zip(box, steps, strict=True))
+            for steps in self.plane_steps
+        )
+
+    @property
+    def plane_shapes(self) -> tuple[Shape, ...]:
+        return tuple(box_shape(box) for box in self.plane_boxes(whole(self.shape)))
+
+    @property
+    def samples(self) -> int:
+        return sum(math.prod(shape) for shape in self.plane_shapes)
+
+    @property
+    def nbytes(self) -> int:
+        return self.samples * self.dtype.itemsize
+
+    def empty_planes(self) -> Planes:
+        return tuple(np.empty(shape, self.dtype) for shape in self.plane_shapes)
+
+    def with_length(self, length: int) -> Self:
+        """With another length along the first axis."""
+        return replace(self, shape=(length, *self.shape[1:]))
+
+    def cropped(self, region: Region) -> Self:
+        """The variable that a decode of `region` gives."""
+        if region == tuple(map(range, self.shape)):
+            return self
+        start, stop, step = zip(
+            *((part.start, part.stop, part.step) for part in region), strict=True
+        )
+        return replace(
+            self, shape=tuple(map(len, region)), window=Window(start, stop, step, self.shape)
+        )
+
+    @property
+    def axis_names(self) -> tuple[str, ...]:
+        """A name or a number for each axis, in the order in which users list them."""
+        return self.listed(self.axes) or tuple(f"axis{n}" for n in range(len(self.shape)))
+
+    def listed(self, values: Sequence[T]) -> tuple[T, ...]:
+        """Turn one value per axis from stored order to the order that users list, or back."""
+        return tuple(reversed(values) if self.fastest_first else values)
+
+
+@dataclass(frozen=True)
+class Description:
+    """Everything about a source but its samples and attachments."""
+
+    format: str
+    variables: tuple[Variable, ...]
+    metadata: Mapping[str, Any] = field(default_factory=dict)
+    """Small JSON values that the format needs to write the file again; nothing for defaults."""
+    name: str = ""
+    """The source's file name, without a folder."""
+    size: int = 0
+    """The source's bytes on disk; 0 when it has none."""
+
+
+class Slab(NamedTuple):
+    """A piece of a variable that is contiguous in C order.
+
+    It is whole frames (steps of the first axis) unless one frame is larger than SLAB_BYTES.
+    With three or more axes it always spans the last two.
+    """
+
+    box: Box
+    planes: Planes
+
+
+class BoxReader(Protocol):
+    """Reads any box of one plane, from any thread. It pickles, so that it can go to a cluster."""
+
+    def __getitem__(self, box: Box, /) -> np.ndarray: ...
+
+
+class Source:
+    """Samples and their description: an input file, or the decoded content of a .tzp.
+
+    A subclass overrides `slabs`, or `readers` where any box can be read cheaply, or both.
+    """
+
+    description: Description
+    notes: Sequence[str] = ()
+    """What the user should be told, such as what cannot be kept. Complete after `attachments`."""
+
+    def readers(self, index: int) -> tuple[BoxReader, ...] | None:
+        """Random access to each plane of a variable, or None if it only reads in order."""
+        return None
+
+    def slabs(self, index: int) -> Iterator[Slab]:
+        """A variable from start to end. The arrays stay valid, and must not be written to."""
+        variable, readers = self.description.variables[index], self.readers(index)
+        assert readers is not None, "a source overrides readers or slabs"
+        for box in slab_boxes(variable):
+            yield Slab(box, read_box(variable, readers, box))
+
+    def attachments(self) -> Mapping[str, BinaryIO]:
+        """Named byte streams kept exactly, such as headers, timestamps or audio.
+
+        For a variable of unknown length, call this after its slabs have ended.
+        """
+        return {}
+
+    def close(self) -> None:
+        """Release files and processes."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class ArraySource(Source):
+    """A source whose variables are arrays, or anything else that reads boxes."""
+
+    def __init__(self, description: Description, *variables: tuple[BoxReader, ...]) -> None:
+        self.description = description
+        self._variables = variables
+
+    def readers(self, index: int) -> tuple[BoxReader, ...]:
+        return self._variables[index]
+
+
+def slab_boxes(variable: Variable, limit: int = SLAB_BYTES) -> Iterator[Box]:
+    """The boxes of slabs of about `limit` bytes."""
+    shape, axis = variable.shape, 0
+    step_bytes = variable.nbytes // shape[0]
+    while step_bytes > limit and axis < len(shape) - 3:
+        axis += 1
+        step_bytes //= shape[axis]
+    return grid_boxes(shape, (1,) * axis + (max(1, limit // step_bytes),) + shape[axis + 1 :])
+
+
+def read_box(variable: Variable, readers: Sequence[BoxReader], box: Box) -> Planes:
+    """Each plane's part of `box`, as arrays of the variable's dtype."""
+    return tuple(
+        np.asarray(reader[part], variable.dtype)
+        for reader, part in zip(readers, variable.plane_boxes(box), strict=True)
+    )
+
+
+def find_variable(names: Sequence[str], wanted: str) -> int:
+    """The index of the name that is `wanted`, either in full or without its groups."""
+    name = wanted.lstrip("/")
+    found = [i for i, each in enumerate(names) if each == name] or [
+        i for i, each in enumerate(names) if each.rpartition("/")[2] == name
+    ]
+    if len(found) != 1:
+        cause = "several variables are" if found else "no variable is"
+        choices = listing([names[i] for i in found] or filter(None, names), 12)
+        fix = f"give --variable one of: {choices}" if choices else "leave out --variable"
+        raise ArgumentError(f"{cause} named {wanted}; {fix}")
+    return found[0]

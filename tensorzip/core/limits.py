@@ -1,0 +1,44 @@
+"""The limits of the format. Encoder and decoder check them before they allocate."""
+
+import math
+
+from tensorzip.core.dataset import Variable
+from tensorzip.errors import LimitError
+
+AXES = range(2, 6)
+SAMPLES = 1 << 42
+IMAGE_SAMPLES = 1 << 28
+"""In the last two axes, or in the last one if there are only two."""
+BRICK_SAMPLES = 1 << 21
+BRICKS = 1 << 23
+"""In all of a file's variables."""
+SMALL_BRICKS = 256
+SMALL_BRICK_SAMPLES = 1 << 12
+"""A model's bricks need no records, so only SMALL_BRICKS a tile may be smaller than this."""
+VARIABLES = 1 << 16
+HEADER_BYTES = 16 << 20
+RECORD_BYTES = 1 << 30
+ATTACHMENTS = 16
+ATTACHMENT_BYTES = 1 << 30
+"""Audio and subtitle tracks have no limit."""
+MODEL_ELEMENTS = 1 << 26
+MODEL_SIDE = 1 << 22
+"""The FFT of a prime length takes hundreds of bytes a sample."""
+RANK = 4096
+SALVAGE_SAMPLES = 1 << 28
+SALVAGE_FACTOR = 100
+"""A salvage covers at most SALVAGE_SAMPLES, and this many times the samples that are left."""
+
+
+def check(value: int, limit: int, what: str, fix: str = "") -> None:
+    if value > limit:
+        raise LimitError(f"{what}: {value:,} is over the limit of {limit:,}{fix and '; '}{fix}")
+
+
+def check_variable(variable: Variable) -> None:
+    axes = len(variable.shape)
+    if axes not in AXES:
+        raise LimitError(f"an array needs 2 to 5 axes, not {axes}; reshape it")
+    check(math.prod(variable.shape), SAMPLES, "samples in a variable", "split it")
+    image = variable.shape[-2:] if axes > 2 else variable.shape[1:]
+    check(math.prod(image), IMAGE_SAMPLES, "samples in one image", "split it")

@@ -1,0 +1,1 @@
+"""A .tzp back into samples: whole, in part, from a pipe, or salvaged."""

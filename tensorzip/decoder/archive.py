@@ -1,0 +1,107 @@
+"""A .tzp as a source: whole, cropped, downsampled or salvaged."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from typing import BinaryIO
+
+from tensorzip.container import attachments, gaps, records
+from tensorzip.container.reader import SALVAGE_HINT, Container
+from tensorzip.core.dataset import Planes, Slab, Source
+from tensorzip.decoder.selection import Selection
+from tensorzip.decoder.variable import Loss, VariableDecoder
+from tensorzip.errors import DamagedError
+from tensorzip.parallel.workers import Workers
+
+
+class Archive(Source):
+    """The decoded content of a container."""
+
+    def __init__(
+        self,
+        container: Container,
+        workers: Workers,
+        selection: Selection = Selection(),  # noqa: B008  It is frozen.
+        salvage: bool = False,
+        progress: Callable[[float], None] = lambda samples: None,
+    ) -> None:
+        self._container, self._salvage, self._progress = container, salvage, progress
+        self.losses: list[Loss] = []
+        """What a salvage has not recovered so far."""
+        stored = container.description
+        self._regions = selection.regions(stored)
+        partitions = {index: container.header.partitions[index] for index in self._regions}
+        selection.check_trim(partitions.values())
+        self.decoders = [
+            VariableDecoder(
+                stored.variables[index],
+                index,
+                partition,
+                container.location,
+                workers,
+                self.losses if salvage else None,
+                *selection.trim(stored.variables[index], partition),
+            )
+            for index, partition in partitions.items()
+        ]
+        self._regions_in_order = list(self._regions.values())
+        variables = (stored.variables[i].cropped(region) for i, region in self._regions.items())
+        self.description = replace(stored, variables=tuple(variables))
+        self._attachments: dict[str, BinaryIO] | None = None
+        self._is_size_checked = bool(container.summaries)
+
+    def slabs(self, index: int) -> Iterator[Slab]:
+        self._check_salvage_size()
+        for slab in self.decoders[index].slabs(self._regions_in_order[index]):
+            yield slab
+            self._progress(sum(plane.size for plane in slab.planes))
+
+    def read(self, index: int) -> Planes:
+        self._check_salvage_size()
+        return self.decoders[index].read(self._regions_in_order[index])
+
+    def attachments(self) -> Mapping[str, BinaryIO]:
+        if self._attachments is None:
+            self._attachments = {}
+            for keys in self._container.attachment_chunks().values():
+                try:
+                    name = attachments.name_in(self._container.read(keys[0]))
+                    self._attachments[name] = attachments.joined(map(self._container.read, keys))
+                except DamagedError as error:
+                    self._lose("stored metadata, audio or subtitles", error)
+        for stream in self._attachments.values():
+            stream.seek(0)
+        return self._attachments
+
+    def check_other_records(self) -> None:
+        """Check the records that hold no samples, since a writer may never ask for them."""
+        self.attachments()
+        for key in self._container.keys():  # noqa: SIM118  It is no mapping.
+            if key.kind not in (records.BRICK, records.MODEL, records.ATTACHMENT):
+                try:
+                    self._container.read(key)
+                except DamagedError as error:
+                    self._lose("a record that holds no samples", error)
+
+    def close(self) -> None:
+        for stream in (self._attachments or {}).values():
+            stream.close()
+
+    def _check_salvage_size(self) -> None:
+        if not self._is_size_checked:
+            gaps.check_worth_salvaging(self._container, self._regions)
+            self._is_size_checked = True
+
+    def _lose(self, what: str, error: DamagedError) -> None:
+        loss = Loss(what, str(error))
+        if not self._salvage:
+            raise DamagedError(f"{loss}; {SALVAGE_HINT}") from error
+        self.losses.append(loss)
+
+
+def find_damage(container: Container, workers: Workers) -> list[str]:
+    """Check every record of a container that was opened to salvage, and decode every brick."""
+    with Archive(container, workers, salvage=True) as archive:
+        archive.check_other_records()
+        for decoder in archive.decoders:
+            decoder.check(container)
+        return [*container.problems, *dict.fromkeys(map(str, archive.losses))]

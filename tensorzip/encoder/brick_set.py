@@ -1,0 +1,29 @@
+"""The bricks that one pass of the encoder works on."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import repeat
+from typing import Any, TypeVar
+
+from tensorzip.core.dataset import BoxReader, Variable
+from tensorzip.core.regions import Box
+from tensorzip.parallel.workers import LazyBox, Workers
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class BrickSet:
+    """Bricks that can be read in any order: a whole variable, or one layer of a stream."""
+
+    variable: Variable
+    readers: tuple[BoxReader, ...]
+    boxes: list[Box]
+
+    def lazy_boxes(self, workers: Workers, numbers: Iterable[int]) -> list[LazyBox]:
+        return workers.lazy_boxes(self.variable, self.readers, [self.boxes[n] for n in numbers])
+
+    def map(self, workers: Workers, task: Callable[..., T], *shared: Any) -> Iterator[T]:
+        """Run `task(brick, *shared)` for each brick, and give the results in order."""
+        bricks = self.lazy_boxes(workers, range(len(self.boxes)))
+        return workers.map(task, bricks, *map(repeat, shared))

@@ -1,0 +1,302 @@
+"""A source into a .tzp."""
+
+import math
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field, replace
+from typing import BinaryIO
+
+from tensorzip.container import records
+from tensorzip.container.header import DTYPES, Header, Partition
+from tensorzip.container.records import Key
+from tensorzip.container.report import Report
+from tensorzip.container.trailer import Summary
+from tensorzip.container.writer import ContainerWriter, stored_size
+from tensorzip.core import binary, limits
+from tensorzip.core.dataset import UNKNOWN_LENGTH, BoxReader, Description, Source, Variable
+from tensorzip.core.settings import Settings
+from tensorzip.encoder.brick_set import BrickSet
+from tensorzip.encoder.partitioning import VIDEO_DEPTH, choose_partition
+from tensorzip.encoder.size_limit import run_size, size_limit, too_small
+from tensorzip.encoder.statistics import Statistics
+from tensorzip.encoder.targets import TargetEncoder, must_be_exact
+from tensorzip.errors import ArgumentError, InputError
+from tensorzip.parallel.workers import Workers, one_blas_thread
+from tensorzip.storage.spool import Spool, in_layers
+
+Progress = Callable[[float], None]
+"""Called with each number of samples that is done. A model's fit reports each of its passes."""
+
+
+@dataclass(frozen=True)
+class Encoded:
+    report: Report
+    choice: str = ""
+    """The target that was chosen, where the settings name none."""
+    notes: list[str] = field(default_factory=list)
+
+
+def encode(
+    source: Source,
+    stream: BinaryIO,
+    settings: Settings,
+    workers: Workers,
+    progress: Progress = lambda samples: None,
+    label: str | None = None,
+) -> Encoded:
+    """`label` is the text that the file keeps as its settings, if it is not just `settings`."""
+    with one_blas_thread(), ExitStack() as cleanup:
+        job = _Job(source, settings, workers, progress, cleanup)
+        return job.run(stream, str(settings) if label is None else label)
+
+
+class _Job:
+    def __init__(
+        self,
+        source: Source,
+        settings: Settings,
+        workers: Workers,
+        progress: Progress,
+        cleanup: ExitStack,
+    ) -> None:
+        self._source, self._settings, self._workers = source, settings, workers
+        self._progress, self._cleanup = progress, cleanup
+        self._variables = [self._checked(variable) for variable in source.description.variables]
+        self._lossy = [
+            i for i, each in enumerate(self._variables) if not must_be_exact(each, settings)
+        ]
+        self._spools: dict[int, Spool] = {}
+        self._summaries: dict[int, Summary] = {}
+        self._notes: list[str] = []
+        self._choices: list[str] = []
+        if len(self._lossy) > 1 and (settings.rmse or settings.max_error):
+            names = ", ".join(self._variables[index].name for index in self._lossy[:8])
+            raise ArgumentError(
+                f"an absolute target needs one variable, as units differ; "
+                f"add --variable with one of {names}"
+            )
+
+    def run(self, stream: BinaryIO, label: str) -> Encoded:
+        layers = self._open_stream()
+        partitions = [self._partition(index) for index in range(len(self._variables))]
+        described = [self._variables[0].with_length(UNKNOWN_LENGTH)] if layers else self._variables
+        writer = ContainerWriter(
+            stream, Header(self._description(described), tuple(partitions), label)
+        )
+        if layers:
+            self._encode_stream(writer, layers, partitions[0])
+        # Ahead of the samples where possible, so that a file that is cut short still has them.
+        writer.add_attachments(self._source.attachments())
+        if not layers:
+            self._encode_variables(writer, partitions)
+        summaries = [self._summaries[index] for index in range(len(partitions))]
+        writer.finish(summaries)
+        variables = [
+            variable.with_length(summary.length)
+            for variable, summary in zip(self._variables, summaries, strict=True)
+        ]
+        for variable, summary in zip(variables, summaries, strict=True):
+            for value in summary.sentinels:
+                where = f" in {variable.name}" if variable.name else ""
+                self._notes.append(
+                    f"{value:g}{where} lies far from all other values, "
+                    "so it is kept exactly as a fill value"
+                )
+        report = Report(
+            self._description(variables), tuple(summaries), label, writer.size, writer.track_bytes
+        )
+        choice = "; ".join(dict.fromkeys(filter(None, self._choices)))
+        return Encoded(report, choice, [*self._source.notes, *self._notes])
+
+    def _description(self, variables: list[Variable]) -> Description:
+        return replace(self._source.description, variables=tuple(variables))
+
+    def _checked(self, variable: Variable) -> Variable:
+        limits.check_variable(variable)
+        if variable.dtype not in DTYPES:
+            raise InputError(
+                f"{variable.dtype} samples cannot be stored; convert them to real numbers"
+            )
+        fills = () if variable.exact else self._settings.fill_value
+        return replace(variable, fill_values=tuple(dict.fromkeys((*variable.fill_values, *fills))))
+
+    def _open_stream(self) -> Iterator[Spool] | None:
+        """The layers of a source of unknown length, unless it is short or is needed whole."""
+        if not self._variables or self._variables[0].shape[0] != UNKNOWN_LENGTH:
+            return None
+        variable = self._variables[0]
+        whole = self._settings.ranks or self._settings.targets_size or variable.dtype.kind == "f"
+        slabs = self._source.slabs(0)
+        layers = (
+            iter([Spool.of(variable, slabs)]) if whole else in_layers(slabs, variable, VIDEO_DEPTH)
+        )
+        first = next(layers, None)
+        if first is None or not first.length:
+            raise InputError("it holds no frames")
+        self._spools[0], self._variables[0] = first, variable.with_length(first.length)
+        self._cleanup.callback(first.close)
+        return layers if not whole and first.length == VIDEO_DEPTH else None
+
+    def _partition(self, index: int) -> Partition:
+        variable = self._variables[index]
+        if not self._settings.ranks or index not in self._lossy:
+            return choose_partition(variable, large=self._settings.effort == "max")
+        from tensorzip.encoder import fixed_rank
+
+        covered = fixed_rank.model_shape(variable, self._settings)
+        wanted, usable = fixed_rank.usable_ranks(variable, covered, self._settings)
+        names = (
+            ("the model",)
+            if len(wanted) == 1
+            else (*variable.listed(variable.axis_names), "colour")
+        )
+        self._notes += [
+            f"the rank for {name} is lowered from {asked} to {rank}, the most that it can use"
+            for name, asked, rank in zip(names, wanted, usable, strict=False)
+            if rank < asked
+        ]
+        if self._settings.blocks > (most := max(usable[: len(covered)])):
+            raise ArgumentError(f"--blocks must be from 1 to {most}, the largest rank")
+        return choose_partition(variable, covered)
+
+    def _bricks(self, index: int, partition: Partition) -> BrickSet:
+        variable = self._variables[index]
+        readers: tuple[BoxReader, ...] | None = (
+            None if index in self._spools else self._source.readers(index)
+        )
+        if readers is None and index not in self._spools:
+            self._spools[index] = Spool.of(variable, self._source.slabs(index))
+            self._cleanup.callback(self._spools[index].close)
+        return BrickSet(
+            variable,
+            readers or self._spools[index].readers(),
+            partition.bricks(variable.shape).boxes(),
+        )
+
+    def _release(self, index: int) -> None:
+        if index in self._spools:
+            self._spools.pop(index).close()
+
+    def _encode_stream(
+        self, writer: ContainerWriter, layers: Iterator[Spool], partition: Partition
+    ) -> None:
+        variable = self._variables[0]
+        encoder = TargetEncoder(variable, self._settings, self._workers)
+        layer: Spool | None = self._spools.pop(0)
+        length = 0
+        reader = ThreadPoolExecutor(1)
+        # After a failure, a pipe that has stalled must not hold up the clean-up.
+        self._cleanup.callback(reader.shutdown, wait=False)
+        while layer is not None:
+            following = reader.submit(next, layers, None)
+            length += layer.length
+            partition.check(variable.with_length(length))
+            if layer.length < VIDEO_DEPTH:
+                writer.add(records.LENGTH, 0, binary.varint(length))
+            with closing(layer):
+                shaped = variable.with_length(layer.length)
+                bricks = BrickSet(shaped, layer.readers(), partition.bricks(shaped.shape).boxes())
+                self._add_bricks(writer, 0, encoder, bricks, encoder.statistics(bricks))
+            del bricks
+            writer.flush()
+            layer = following.result()
+
+    def _encode_variables(self, writer: ContainerWriter, partitions: list[Partition]) -> None:
+        sized = self._lossy if self._settings.targets_size else []
+        for index, variable in enumerate(self._variables):
+            if index in sized:
+                continue
+            bricks = self._bricks(index, partitions[index])
+            if partitions[index].model:
+                self._add_models(writer, index, bricks, partitions[index])
+            else:
+                encoder = TargetEncoder(variable, self._settings, self._workers)
+                self._add_bricks(writer, index, encoder, bricks, encoder.statistics(bricks))
+            self._release(index)
+        if self._settings.targets_size:
+            self._encode_to_size(
+                writer, {index: self._bricks(index, partitions[index]) for index in sized}
+            )
+
+    def _add_models(
+        self, writer: ContainerWriter, index: int, bricks: BrickSet, partition: Partition
+    ) -> None:
+        from tensorzip.encoder.fixed_rank import ModelEncoder
+
+        done, samples = 0.0, bricks.variable.samples / partition.models(bricks.variable.shape).count
+
+        def progress(share: float) -> None:
+            nonlocal done
+            self._progress((share - done) * samples)
+            done = share % 1
+
+        encoder = ModelEncoder(bricks, partition, self._settings, self._workers, progress)
+        for kind, payload in encoder.records():
+            writer.add(kind, index, payload)
+        if encoder.too_coarse:
+            self._notes.append(
+                "quantisation costs more than 0.05 dB, as the values lie far from zero "
+                "for their range; subtract their mean, or use a quality target"
+            )
+        self._summaries[index] = encoder.summary()
+
+    def _add_bricks(
+        self,
+        writer: ContainerWriter,
+        index: int,
+        encoder: TargetEncoder,
+        bricks: BrickSet,
+        statistics: Statistics | None,
+        room: int = 0,
+    ) -> None:
+        for data in encoder.encode(
+            bricks,
+            statistics,
+            room,
+            lambda n, size: stored_size(Key(records.BRICK, index, n), size),
+        ):
+            writer.add(records.BRICK, index, data)
+            self._progress(bricks.variable.samples / len(bricks.boxes))
+        self._summaries[index] = encoder.summary()
+        self._choices.append(encoder.choice)
+
+    def _encode_to_size(self, writer: ContainerWriter, brick_sets: dict[int, BrickSet]) -> None:
+        """The bytes beyond the smallest possible file are shared out by valid samples."""
+        raw = sum(variable.nbytes for variable in self._variables)
+        limit = size_limit(self._settings, raw, writer.track_bytes)
+        encoders = {
+            index: TargetEncoder(bricks.variable, self._settings, self._workers)
+            for index, bricks in brick_sets.items()
+        }
+        waiting = {
+            index: statistics
+            for index, bricks in brick_sets.items()
+            if (statistics := encoders[index].statistics(bricks))
+        }
+        for index, statistics in waiting.items():
+            variable = brick_sets[index].variable
+            self._summaries[index] = Summary(
+                variable.shape[0],
+                holes=variable.samples - statistics.valid,
+                sentinels=statistics.sentinels,
+            )
+
+        def smallest() -> int:
+            return writer.size_when_finished(list(self._summaries.values())) + sum(
+                run_size(records.BRICK, index, [brick.flat_size for brick in statistics.bricks])
+                for index, statistics in waiting.items()
+            )
+
+        if smallest() > limit:
+            raise too_small(self._settings, smallest(), raw, writer.track_bytes)
+        for index, statistics in list(waiting.items()):
+            share = statistics.valid / (sum(each.valid for each in waiting.values()) or 1)
+            room = math.floor((limit - smallest()) * share)
+            del waiting[index]
+            self._add_bricks(writer, index, encoders[index], brick_sets[index], statistics, room)
+        if (
+            not any(summary.max_error for summary in self._summaries.values())
+            and smallest() < 0.98 * limit
+        ):
+            self._notes.append("the file is smaller than asked for, since it is lossless already")

@@ -1,0 +1,45 @@
+"""Choosing the shape of a variable's bricks."""
+
+import math
+
+from tensorzip.container.header import Partition
+from tensorzip.core import limits
+from tensorzip.core.dataset import Variable
+from tensorzip.core.regions import Shape
+
+BRICK_SAMPLES = 1_300_000
+SMALL_BRICK_SAMPLES = 1 << 18
+"""Bricks shrink toward this until there are four: two to try a step, and two to correct it."""
+ALIGNMENT = 4
+"""Cuts fall on multiples of this, so that chroma samples and downsampled cells stay whole."""
+LAYER_BYTES = 128 << 20
+"""A layer is the bricks that share their range of the first axis. It is decoded as a whole."""
+LEAST_DEPTH = 32
+VIDEO_DEPTH = 128
+MODEL_LAYER_BYTES = 32 << 20
+
+
+def choose_partition(variable: Variable, model: Shape = (), large: bool = False) -> Partition:
+    """Cut a variable of known length. `model` is the shape that one model covers, if any."""
+    shape = model or variable.shape
+    frame_bytes = variable.nbytes // variable.shape[0]
+    if model:
+        depth = max(MODEL_LAYER_BYTES // frame_bytes, ALIGNMENT)
+    else:
+        depth = VIDEO_DEPTH if variable.video else max(LAYER_BYTES // frame_bytes, LEAST_DEPTH)
+    parts = [-(-shape[0] // (depth // ALIGNMENT * ALIGNMENT))] + [1] * (len(shape) - 1)
+    total = math.prod(shape)
+    most = min(BRICK_SAMPLES, max(SMALL_BRICK_SAMPLES, total // 3))
+    if not model and (large or len(shape) > 3):
+        # Each cut costs bits, the more so where many axes make the sides short.
+        most = min(limits.BRICK_SAMPLES, max(SMALL_BRICK_SAMPLES, total * 2 // 3))
+    # A video keeps its depth: what stands still is coded once in each layer.
+    free = range(variable.video and not model, len(shape))
+    while math.prod(sides := list(map(_side, shape, parts))) > most:
+        parts[max(free, key=sides.__getitem__)] *= 2
+    return Partition(tuple(sides), model)
+
+
+def _side(length: int, parts: int) -> int:
+    side = -(-length // parts)
+    return side if parts == 1 or side < ALIGNMENT else -(-side // ALIGNMENT) * ALIGNMENT

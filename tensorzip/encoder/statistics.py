@@ -1,0 +1,159 @@
+"""A first pass over the bricks: the data's range, its holes, and a sample of its coefficients."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from tensorzip.codec.brick import flat
+from tensorzip.codec.brick.samples import BrickSamples, CodingParameters, subsample
+from tensorzip.codec.brick.sampling import Spectrum, sample_spectrum
+from tensorzip.codec.exact import run_statistics
+from tensorzip.codec.rounding import magnitude_of
+from tensorzip.encoder.brick_set import BrickSet
+from tensorzip.parallel.workers import LazyBox, Workers
+
+KNOWN_SENTINELS = (
+    -999,
+    -999.9,
+    -999.99,
+    -9999,
+    -9999.9,
+    -99999,
+    9999,
+    99999,
+    -32767,
+    -32768,
+    32767,
+    65535,
+)
+KNOWN_SENTINEL_GAP = 4
+ANY_SENTINEL_GAP = 1000
+"""How far from all other samples, in their range, a value must lie to be taken for a fill value."""
+MOST_SENTINELS = 8
+
+
+class Wanted(NamedTuple):
+    """Which statistics to gather beyond the range, since each costs time."""
+
+    spectrum: bool = False
+    norm: bool = False
+    runs: bool = False
+    flat_size: bool = False
+
+
+class BrickStatistics(NamedTuple):
+    extrema: np.ndarray
+    """Each plane's minimum and maximum, which are NaN if it has no valid sample."""
+    valid: int
+    subsample: np.ndarray
+    spectrum: Spectrum | None
+    norm: float
+    """The norm of the valid samples, in the units that users see."""
+    runs: np.ndarray | int
+    flat_size: int
+    """The bytes of the brick's smallest form."""
+
+
+@dataclass(frozen=True)
+class Statistics:
+    bricks: list[BrickStatistics]
+    sentinels: tuple[float, ...]
+
+    @property
+    def valid(self) -> int:
+        return sum(brick.valid for brick in self.bricks)
+
+    @property
+    def extrema(self) -> tuple[float, float]:
+        extrema = np.concatenate([brick.extrema for brick in self.bricks])
+        return (float(np.nanmin(extrema)), float(np.nanmax(extrema))) if self.valid else (0.0, 0.0)
+
+    @property
+    def range(self) -> float:
+        low, high = self.extrema
+        return min(high - low, float(np.finfo(np.float64).max))
+
+    @property
+    def has_labels(self) -> bool:
+        """Whether integers are piecewise constant, rather than steps of a smooth slope."""
+        edges, lasting, by_one = sum(brick.runs for brick in self.bricks) + np.zeros(3)
+        distinct = len(np.union1d(self.extrema, np.concatenate([f.subsample for f in self.bricks])))
+        few = self.range <= 3 or (distinct <= 2 and lasting < 0.05 * edges)
+        return bool(few or (lasting >= 0.5 * edges and (distinct <= 16 or by_one < 0.8 * edges)))
+
+
+def gather_statistics(
+    bricks: BrickSet, parameters: CodingParameters, wanted: Wanted, workers: Workers
+) -> Statistics:
+    """Read every brick, and again if an extreme value turns out to be an undeclared fill value."""
+
+    def once(sentinels: tuple[float, ...]) -> Statistics:
+        found = bricks.map(workers, _of_brick, replace(parameters, sentinels=sentinels), wanted)
+        return Statistics(list(found), sentinels)
+
+    statistics, variable = once(()), bricks.variable
+    while (
+        variable.dtype.itemsize > 1
+        and not variable.video
+        and len(statistics.sentinels) < MOST_SENTINELS
+    ):
+        some = np.concatenate([brick.subsample for brick in statistics.bricks])
+        low, high = statistics.extrema
+        inner = some[(low < some) & (some < high)]
+        inner = inner if inner.size else np.array([min(low, high, key=abs)])
+        suspects = _sentinels(statistics.extrema, (inner.min(), inner.max()), variable.dtype)
+        if not suspects:
+            break
+        # The sample may have missed values between the suspects and the rest.
+        trial = once((*statistics.sentinels, *suspects))
+        confirmed = _sentinels(suspects, trial.extrema, variable.dtype) if trial.valid else ()
+        if not confirmed:
+            break
+        statistics = trial if confirmed == suspects else once((*statistics.sentinels, *confirmed))
+    return statistics
+
+
+def _sentinels(
+    values: tuple[float, ...], others: tuple[float, float], dtype: np.dtype
+) -> tuple[float, ...]:
+    low, high = map(float, others)
+    # Beside a constant, only a value that is no measurement of anything stands out.
+    spread = high - low or 1e6 * max(abs(high), 1)
+
+    def stands_apart(value: float) -> bool:
+        known = any(math.isclose(value, each, rel_tol=1e-6) for each in KNOWN_SENTINELS)
+        general = ANY_SENTINEL_GAP if dtype.kind == "f" or abs(value) > 1e9 else math.inf
+        return max(low - value, value - high) > spread * (KNOWN_SENTINEL_GAP if known else general)
+
+    return tuple(filter(stands_apart, values))
+
+
+def _of_brick(lazy_box: LazyBox, parameters: CodingParameters, wanted: Wanted) -> BrickStatistics:
+    samples = BrickSamples(lazy_box.load(), parameters)
+    first, holes = samples.planes[0], samples.holes[0]
+    extrema = samples.extrema.astype(np.float64)
+    extrema[[each is not None and bool(each.all()) for each in samples.holes]] = np.nan
+    some = subsample(first, holes)
+    return BrickStatistics(
+        extrema,
+        samples.count,
+        some[:: max(1, len(some) // 200)].astype(np.float64),
+        sample_spectrum(samples) if wanted.spectrum else None,
+        _norm(samples) if wanted.norm else 0.0,
+        run_statistics(first) if wanted.runs else 0,
+        len(flat.write(samples).data) if wanted.flat_size else 0,
+    )
+
+
+def _norm(samples: BrickSamples) -> float:
+    variable, norms = samples.parameters.variable, []
+    for plane, holes, extrema in zip(samples.planes, samples.holes, samples.extrema, strict=True):
+        largest = magnitude_of(extrema.astype(np.float64) * variable.scale + variable.offset) or 1.0
+        values = np.array(plane if holes is None else plane[~holes], np.float64).reshape(-1)
+        values *= variable.scale
+        values += variable.offset
+        values /= largest
+        norms.append(largest * math.sqrt(values @ values))
+    return math.hypot(*norms)

@@ -1,0 +1,92 @@
+"""Readers packed for other processes, and a way to tell whether those see the same samples."""
+
+import contextlib
+import hashlib
+import io
+import os
+import pickle
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tensorzip.core.dataset import BoxReader, Variable, read_box
+from tensorzip.formats.sources import OpenFile
+from tensorzip.storage.file_array import FileArray
+
+MOST_BYTES = 64 << 10
+"""A reader that is larger than this holds its samples, rather than saying where they are."""
+PROBES = 5
+PROBE_SAMPLES = 256
+
+
+@dataclass(frozen=True)
+class SharedReaders:
+    pickled: bytes
+    paths: tuple[str, ...]
+
+    @classmethod
+    def of(cls, readers: Sequence[BoxReader]) -> "SharedReaders | None":
+        """None for samples that only this process has."""
+        stream = _SmallStream()
+        pickler = _Pickler(stream)
+        try:
+            pickler.dump(readers)
+            pickler.dump(list(pickler.files))
+        except Exception:  # Each library has its own way to refuse.
+            return None
+        return cls(stream.getvalue(), tuple(pickler.paths))
+
+    @contextlib.contextmanager
+    def opened(self) -> Iterator[Sequence[BoxReader]]:
+        """Files are closed at once: netCDF must not be left to a collector in another thread."""
+        unpickler = pickle.Unpickler(io.BytesIO(self.pickled))
+        readers, files = unpickler.load(), unpickler.load()
+        try:
+            yield readers
+        finally:
+            for file in files:
+                file.close()
+
+    def fingerprint(self, variable: Variable) -> bytes | None:
+        """Of the files' sizes and times and a few runs of samples. None if they cannot be read."""
+        try:
+            stamps = [(each.st_size, int(each.st_mtime)) for each in map(os.stat, self.paths)]
+            digest = hashlib.sha256(repr(stamps).encode())
+            with self.opened() as readers:
+                for start in np.linspace(0, np.subtract(variable.shape, 1), PROBES, dtype=int):
+                    *rows, last = start.tolist()
+                    run = slice(max(last + 1 - PROBE_SAMPLES, 0), last + 1)
+                    box = (*(slice(row, row + 1) for row in rows), run)
+                    for plane in read_box(variable, readers, box):
+                        digest.update(plane.tobytes())
+        except Exception:  # Whatever the cause, the samples can still be sent.
+            return None
+        return digest.digest()
+
+
+class _SmallStream(io.BytesIO):
+    def write(self, data: Any) -> int:
+        if self.tell() + len(data) > MOST_BYTES:
+            raise pickle.PicklingError("the reader holds its samples")
+        return super().write(data)
+
+
+class _Pickler(pickle.Pickler):
+    def __init__(self, stream: io.BytesIO) -> None:
+        super().__init__(stream)
+        self.files: list[OpenFile] = []
+        self.paths: list[str] = []
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, np.ndarray):
+            raise pickle.PicklingError("the reader holds its samples")
+        if isinstance(value, FileArray):
+            # A worker has another working directory.
+            self.paths.append(os.path.abspath(value.path))
+            return FileArray, (self.paths[-1], value.shape, value.dtype, value.offset)
+        if isinstance(value, OpenFile):
+            self.files.append(value)
+            self.paths.append(value.__reduce__()[1][1])
+        return NotImplemented

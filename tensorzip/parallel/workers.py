@@ -1,0 +1,141 @@
+"""Where bricks are worked on. Results come in order, so no byte depends on how many threads ran."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from itertools import repeat
+from typing import Any, Self, TypeVar
+
+from threadpoolctl import OpenBLASController, ThreadpoolController
+
+from tensorzip.core.dataset import BoxReader, Planes, Variable, read_box
+from tensorzip.core.regions import Box
+from tensorzip.core.settings import whole_numbers
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class LazyBox:
+    """A box of a variable that is read only by the task that works on it."""
+
+    variable: Variable
+    readers: Sequence[BoxReader]
+    box: Box
+
+    def load(self) -> Planes:
+        return read_box(self.variable, self.readers, self.box)
+
+
+class ReadsLocalFiles:
+    """An argument of a task that names files, which another machine may not see."""
+
+    def self_contained(self) -> Self:
+        """The same argument, holding the bytes that it would read."""
+        raise NotImplementedError
+
+
+class Workers:
+    """Threads of this process. Tasks are module-level functions, so that a cluster can stand in."""
+
+    shares_memory = True
+
+    def __init__(self, threads: int | None = None) -> None:
+        self.threads = (
+            usable_cores() if threads is None else whole_numbers("threads", threads, 1)[0]
+        )
+
+    def lazy_boxes(
+        self, variable: Variable, readers: Sequence[BoxReader], boxes: Sequence[Box]
+    ) -> list[LazyBox]:
+        return [LazyBox(variable, readers, box) for box in boxes]
+
+    def map(self, function: Callable[..., T], *arguments: Iterable[Any]) -> Iterator[T]:
+        """Like the built-in `map`, running a few tasks ahead."""
+        tasks = zip(*arguments, strict=False)
+        with one_blas_thread():
+            if self.threads == 1:
+                yield from (function(*task) for task in tasks)
+                return
+            running: deque[Future[T]] = deque()
+            try:
+                for task in tasks:
+                    running.append(_pool(self.threads).submit(function, *task))
+                    if len(running) > 4 * self.threads:
+                        yield running.popleft().result()
+                while running:
+                    yield running.popleft().result()
+            finally:
+                for future in running:
+                    if not future.cancel():
+                        future.exception()  # Its buffers and files must outlive it.
+
+    def keep(self, function: Callable[..., Any], *arguments: Iterable[Any]) -> list[Any]:
+        """Results that stay with the workers, and serve only as arguments of later tasks."""
+        return list(self.map(function, *arguments))
+
+    def nearby(self, function: Callable[[T], Any], kept: list[T]) -> list[Any]:
+        """A function of kept results that is too cheap to be worth a thread."""
+        return list(map(function, kept))
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@cache
+def _pool(threads: int) -> ThreadPoolExecutor:
+    """Kept between calls, as its threads hold the kernels' working memory."""
+    # A BLAS that is built on OpenMP has a limit for each thread.
+    return ThreadPoolExecutor(threads, "tensorzip", _set_blas_threads, (repeat(1),))
+
+
+@cache
+def _blas_libraries() -> list[Any]:
+    import tensorzip.codec.kernels.linear  # noqa: F401  It loads the kernels' BLAS.
+
+    return ThreadpoolController().select(user_api="blas").lib_controllers
+
+
+def _set_blas_threads(counts: Iterable[int]) -> None:
+    for library, count in zip(_blas_libraries(), counts, strict=False):
+        # threadpoolctl ignores every thread but the one in control, and ours take turns.
+        OpenBLASController.clear_controlling_thread(force=True)
+        library.set_num_threads(count)
+        OpenBLASController.clear_controlling_thread()
+
+
+class _BlasLimit:
+    """BLAS's thread count belongs to the process, so overlapping calls share one limit."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._users = 0
+        self._before: list[int] = []
+
+    @contextmanager
+    def __call__(self) -> Iterator[None]:
+        with self._lock:
+            if not self._users:
+                self._before = [library.get_num_threads() for library in _blas_libraries()]
+                _set_blas_threads(repeat(1))
+            self._users += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._users -= 1
+                if not self._users:
+                    _set_blas_threads(self._before)
+
+
+one_blas_thread = _BlasLimit()
+
+if hasattr(os, "register_at_fork"):
+    # A forked child has the pools but not their threads.
+    os.register_at_fork(after_in_child=_pool.cache_clear)

@@ -1,1 +1,0 @@
-"""Joins sources, the codec and the container: whole encodes, decodes and checks."""

@@ -1,0 +1,204 @@
+import io
+import os
+import socket
+import subprocess
+import sys
+import tracemalloc
+from contextlib import ExitStack
+from pathlib import Path
+
+import dask.array as da
+import distributed
+import h5py
+import numpy as np
+import pytest
+import threadpoolctl
+import xarray
+
+import tensorzip
+from tensorzip.core.settings import Settings
+from tensorzip.encoder import partitioning as cutting
+from tensorzip.encoder.job import encode
+from tensorzip.formats import open_source
+from tensorzip.parallel import cluster as cluster_module
+from tensorzip.parallel.cluster import cluster_workers
+from tensorzip.parallel.workers import LazyBox, Workers
+
+SAMPLES = Path(__file__).parents[2] / "samples"
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    """A scheduler's address and its two worker processes, which work in another folder."""
+    folder = tmp_path_factory.mktemp("workers")
+    with ExitStack() as cleanup:
+        scheduler = cleanup.enter_context(
+            distributed.LocalCluster(
+                n_workers=0,
+                host="127.0.0.1",
+                protocol="tcp://",
+                dashboard_address=None,
+                scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+            )
+        )
+        address, processes = scheduler.scheduler_address, {}
+        for _ in range(2):
+            command = [sys.executable, "-m", "distributed.cli.dask_worker", address]
+            command += ["--host", "127.0.0.1", "--nthreads", "1", "--no-nanny", "--no-dashboard"]
+            command += ["--dashboard-address", "127.0.0.1:0", "--local-directory", str(folder)]
+            process = subprocess.Popen(command, cwd=folder, stderr=subprocess.DEVNULL)
+            cleanup.callback(process.wait)
+            cleanup.callback(process.kill)
+            processes[process.pid] = process
+        with distributed.Client(address, set_as_default=False) as client:
+            client.wait_for_workers(2, timeout=60)
+        yield address, processes
+
+
+@pytest.fixture
+def address(cluster):
+    return cluster[0]
+
+
+@pytest.fixture
+def data(monkeypatch):
+    """Eight bricks."""
+    monkeypatch.setattr(cutting, "BRICK_SAMPLES", 50_000)
+    z, y, x = np.ogrid[:64, :72, :80]
+    noise = np.random.default_rng(0).normal(0, 0.02, (64, 72, 80))
+    values = (np.sin(z / 7 + y * x / 900) + noise).astype("f4")
+    values[3, :9] = np.nan
+    return values
+
+
+def encoded(path, workers, **options):
+    stream = io.BytesIO()
+    with open_source(path) as source:
+        encode(source, stream, Settings.of(**options), workers)
+    return stream.getvalue()
+
+
+@pytest.mark.parametrize(
+    "options", [{"psnr": 45}, {"ratio": 20}, {"lossless": True}, {"ranks": 6, "max_error": 0.1}]
+)
+def test_same_bytes_and_samples_as_a_local_run(address, data, options, tmp_path):
+    local = tensorzip.compress(data, **options)
+    assert tensorzip.compress(data, scheduler=address, **options) == local
+    (tmp_path / "a.tzp").write_bytes(local)
+    decoded = tensorzip.decompress(tmp_path / "a.tzp", scheduler=address)
+    np.testing.assert_array_equal(decoded, tensorzip.decompress(local))
+
+
+@pytest.mark.parametrize("name", ["a.npy", "a.h5"])
+def test_workers_read_files_themselves(address, data, name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    np.save("a.npy", data)
+    with h5py.File("a.h5", "w") as file:
+        file.create_dataset("a", data=data, chunks=(16, 16, 16))
+    local = encoded(name, Workers(), psnr=45)
+    monkeypatch.setattr(LazyBox, "load", lambda piece: pytest.fail("the client read a brick"))
+    with cluster_workers(address, 1) as workers:
+        assert encoded(name, workers, psnr=45) == local
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/self/cwd"), reason="needs /proc")
+def test_a_file_that_workers_do_not_see_is_sent(address, data, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    np.save("a.npy", data)
+    path = "/proc/self/cwd/a.npy"  # Another file for each process, as on another machine.
+    with cluster_workers(address, 1) as workers:
+        assert encoded(path, workers, psnr=45) == encoded(path, Workers(), psnr=45)
+
+
+def test_video(address):
+    options = {"psnr": 32, "effort": "fast"}
+    with cluster_workers(address, 1) as workers:
+        remote = encoded(SAMPLES / "bunny.mp4", workers, **options)
+    assert remote == encoded(SAMPLES / "bunny.mp4", Workers(), **options)
+
+
+def test_workers_use_one_blas_thread(address):
+    def blas_threads(_):
+        found = threadpoolctl.threadpool_info()
+        return {each["num_threads"] for each in found if each["user_api"] == "blas"}
+
+    with cluster_workers(address, 1) as workers:
+        assert list(workers.map(blas_threads, range(4))) == [{1}] * 4
+
+
+def test_damage_is_reported_as_locally(address, data):
+    damaged = bytearray(tensorzip.compress(data, psnr=45))
+    damaged[len(damaged) // 2] ^= 1
+    with pytest.raises(tensorzip.DamagedError, match="is lost"):
+        tensorzip.decompress(damaged, scheduler=address)
+
+
+@pytest.mark.parametrize("where", ["here", "address", "current client"])
+def test_each_chunk_of_a_dask_array_is_computed_once(address, data, where, tmp_path):
+    log = tmp_path / "log"
+
+    def logged(chunk):
+        with open(log, "a") as file:
+            file.write(f"{os.getpid()}\n")
+        return chunk
+
+    lazy = da.from_array(data, (50, 25, 33)).map_blocks(logged, meta=data[:0, :0, :0])
+    with ExitStack() as cleanup:
+        if where == "current client":
+            cleanup.enter_context(distributed.Client(address))
+        scheduler = address if where == "address" else None
+        result = tensorzip.compress(xarray.DataArray(lazy), psnr=45, scheduler=scheduler)
+    assert result == tensorzip.compress(data, psnr=45)
+    processes = log.read_text().split()
+    assert len(processes) == lazy.npartitions
+    assert (str(os.getpid()) in processes) == (where == "here")
+
+
+def test_a_dask_array_is_never_held_whole():
+    lazy = da.ones((256, 256, 256), chunks=(256, 32, 64)) * 3
+    tracemalloc.start()
+    try:
+        result = tensorzip.compress(lazy, max_error=0.1, threads=1)
+        assert tracemalloc.get_traced_memory()[1] < lazy.nbytes / 3
+    finally:
+        tracemalloc.stop()
+    assert (tensorzip.open(result)[200, 100] == 3).all()
+
+
+def test_dask_arrays_that_cannot_be_stored():
+    lazy = da.ones((6, 6))
+    with pytest.raises(tensorzip.ArgumentError, match="unknown shape"):
+        tensorzip.compress(lazy[lazy[0] > 0])
+    with pytest.raises(tensorzip.ArgumentError, match="masked"):
+        tensorzip.compress(da.ma.masked_less(lazy, 0))
+
+
+def test_wrong_addresses(data, monkeypatch):
+    monkeypatch.setattr(cluster_module, "CONNECT_SECONDS", 0.2)
+    with socket.socket() as ours:
+        ours.bind(("127.0.0.1", 0))  # Bound but not listening, so it refuses.
+        with pytest.raises(tensorzip.TensorzipError, match="no Dask scheduler answers"):
+            tensorzip.compress(data, scheduler=f"tcp://127.0.0.1:{ours.getsockname()[1]}")
+    for wrong in ("", 8786):
+        with pytest.raises(tensorzip.ArgumentError, match="tcp://HOST:PORT"):
+            tensorzip.compress(data, scheduler=wrong)
+
+
+def test_a_worker_dies_with_plans_on_it(cluster, data, monkeypatch):
+    """Last in this file, as it leaves the cluster with one worker."""
+    address, processes = cluster
+    keep, killed = cluster_module.ClusterWorkers.keep, []
+
+    def keep_then_kill(workers, *arguments):
+        plans = keep(workers, *arguments)
+        workers.nearby(type, plans)
+        if not killed:
+            (holder, *_), *_ = workers.client.who_has(plans).values()
+            killed.append(processes[workers.client.run(os.getpid)[holder]])
+            killed[0].kill()
+            killed[0].wait()
+        return plans
+
+    monkeypatch.setattr(cluster_module.ClusterWorkers, "keep", keep_then_kill)
+    assert tensorzip.compress(data, psnr=45, scheduler=address) == tensorzip.compress(data, psnr=45)
+    assert len(killed) == 1
