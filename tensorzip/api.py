@@ -12,6 +12,7 @@ import numpy as np
 from tensorzip.container.reader import Container
 from tensorzip.container.report import Report
 from tensorzip.core import limits
+from tensorzip.core.arguments import checked_integer
 from tensorzip.core.dataset import ArraySource, Description, Variable, find_variable
 from tensorzip.core.regions import whole
 from tensorzip.core.settings import Settings, whole_numbers
@@ -127,7 +128,6 @@ def read_model(data: Stored, *, variable: str | None = None, tile: int = 0) -> "
     undoes.
     """
     from tensorzip.codec.model.record import core_of, with_core
-    from tensorzip.tensor.arguments import checked_integer
 
     container = open_container(data)
     decoder = Archive(container, Workers(1)).decoders[

@@ -6,6 +6,7 @@ import re
 from dataclasses import dataclass, fields
 from typing import Any
 
+from tensorzip.core.arguments import INITS, check_choice, checked_integer, checked_number, is_whole
 from tensorzip.errors import ArgumentError
 
 TARGETS = ("psnr", "rmse", "rel_error", "ratio", "size", "ranks")
@@ -13,7 +14,7 @@ CHOICES = {
     "effort": ("fast", "default", "max"),
     "model": ("tucker", "hosvd", "cp"),
     "quantizer": ("auto", "fixed", "log"),
-    "init": ("hosvd", "random", "dct", "constant"),
+    "init": INITS,
 }
 _ITERATION = ("init", "max_iter", "tol", "seed")
 _NEED_RANKS = (
@@ -134,40 +135,25 @@ def whole_numbers(name: str, value: Any, least: int) -> tuple[int, ...]:
 
 def _converted(name: str, value: Any) -> Any:
     if name in CHOICES:
-        if value not in CHOICES[name]:
-            raise ArgumentError(
-                f"{_flag(name)} must be one of {', '.join(CHOICES[name])}, not {value!r}"
-            )
+        check_choice(_flag(name), value, CHOICES[name])
         return value
     if name in ("ranks", "tile"):
         return whole_numbers(name, value, 1 if name == "ranks" else 0)
     if name in _WHOLE_NUMBERS:
         value = parse_size(value) if name == "size" and isinstance(value, str) else value
-        least, most = _WHOLE_NUMBERS[name]
-        if not (is_whole(value) and least <= value <= most):
-            accepted = f"of {least} or more" if most == math.inf else f"from {least} to {most}"
-            raise ArgumentError(f"{_flag(name)} must be a whole number {accepted}, not {value!r}")
-        return int(value)
+        return checked_integer(_flag(name), value, *_WHOLE_NUMBERS[name])
     if name == "fill_value":
         values = _as_tuple(value)
         if not all(isinstance(each, numbers.Real) for each in values):
             raise ArgumentError(f"--fill-value must be a number, not {value!r}")
         return tuple(map(float, values))
     may_be_zero = name in ("max_error", "tol", "rmse", "rel_error")
-    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
-    if not (is_number and 0 <= float(value) < math.inf and (value or may_be_zero)):
-        accepted = "of 0 or more" if may_be_zero else "above 0"
-        raise ArgumentError(f"{_flag(name)} must be a finite number {accepted}, not {value!r}")
-    return float(value)
+    return checked_number(_flag(name), value, may_be_zero=may_be_zero)
 
 
 def _as_tuple(value: Any) -> tuple[Any, ...]:
     value = value.tolist() if hasattr(value, "tolist") else value
     return tuple(value) if hasattr(value, "__len__") and not isinstance(value, str) else (value,)
-
-
-def is_whole(value: Any) -> bool:
-    return isinstance(value, numbers.Integral) and not isinstance(value, bool)
 
 
 def _flag(name: str) -> str:

@@ -1,5 +1,6 @@
 """Tensor decompositions: pure mathematics on arrays of any array API library."""
 
+from tensorzip.core.arguments import INITS, Init
 from tensorzip.tensor.arguments import usable_ranks
 from tensorzip.tensor.cp import cp_als, cp_rank
 from tensorzip.tensor.hooi import hooi
@@ -9,7 +10,6 @@ from tensorzip.tensor.models import CPModel, Model, TuckerModel
 from tensorzip.tensor.operand import Operand
 from tensorzip.tensor.products import fold, mode_product, unfold
 from tensorzip.tensor.projection import project, residual
-from tensorzip.tensor.starts import INITS, Init
 
 __all__ = [
     "INITS",

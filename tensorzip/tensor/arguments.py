@@ -1,14 +1,13 @@
-"""Checks of what callers pass. A message names the argument and what it accepts."""
+"""Checks of the ranks, modes and arrays that callers pass to the toolbox."""
 
 import math
-import numbers
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from tensorzip.core.arguments import checked_integer, is_whole
 from tensorzip.core.regions import Shape
-from tensorzip.core.settings import is_whole
 from tensorzip.errors import ArgumentError
 from tensorzip.tensor.arrays import Array, namespace
 
@@ -31,25 +30,8 @@ def usable_ranks(shape: Sequence[int], ranks: Ranks) -> Shape:
     return tuple(min(rank, math.prod(fitting) // rank) for rank in fitting)
 
 
-def checked_integer(name: str, value: Any, low: int, high: float = math.inf) -> int:
-    if not (is_whole(value) and low <= value <= high):
-        accepted = f"of {low} or more" if high == math.inf else f"from {low} to {high}"
-        raise ArgumentError(f"{name} must be an integer {accepted}, not {value!r}")
-    return int(value)
-
-
 def checked_mode(mode: Any, axes: int) -> int:
     return checked_integer("mode", mode, -axes, axes - 1) % axes
-
-
-def check_choice(name: str, value: Any, choices: Sequence[str]) -> None:
-    if not isinstance(value, str) or value not in choices:
-        raise ArgumentError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
-
-
-def check_tolerance(tol: Any) -> None:
-    if not (isinstance(tol, numbers.Real) and 0 <= float(tol) < math.inf):
-        raise ArgumentError(f"tol must be a finite number of 0 or more, not {tol!r}")
 
 
 def checked_array(name: str, value: Any) -> Array:

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tensorzip.tensor.arguments import checked_integer
+from tensorzip.core.arguments import Init, checked_integer
 from tensorzip.tensor.arrays import Array, beside, cast, namespace, zeros
 from tensorzip.tensor.fitting import Fits, fit_precisely
 from tensorzip.tensor.models import CPModel
 from tensorzip.tensor.operand import Operand
 from tensorzip.tensor.repeats import folded, repeated
-from tensorzip.tensor.starts import Init, check_options, sample_counts, starting_factors
+from tensorzip.tensor.starts import check_options, sample_counts, starting_factors
 from tensorzip.tensor.survey import Survey
 
 MAX_ITER = 50

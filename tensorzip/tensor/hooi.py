@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from tensorzip.core.arguments import Init
 from tensorzip.core.regions import Shape
 from tensorzip.tensor.arguments import Ranks, usable_ranks
 from tensorzip.tensor.arrays import Array, namespace, sum_of_squares
@@ -9,7 +10,7 @@ from tensorzip.tensor.fitting import Fits, fit_precisely
 from tensorzip.tensor.hosvd import tucker_model
 from tensorzip.tensor.models import TuckerModel
 from tensorzip.tensor.operand import Operand
-from tensorzip.tensor.starts import Init, check_options, sample_counts, starting_factors
+from tensorzip.tensor.starts import check_options, sample_counts, starting_factors
 from tensorzip.tensor.subspace import leading_subspace
 from tensorzip.tensor.survey import Survey
 

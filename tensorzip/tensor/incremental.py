@@ -3,8 +3,9 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from tensorzip.core.arguments import checked_integer
 from tensorzip.core.regions import Shape
-from tensorzip.tensor.arguments import Ranks, checked_integer, usable_ranks
+from tensorzip.tensor.arguments import Ranks, usable_ranks
 from tensorzip.tensor.arrays import Array, Precision, namespace, zeros
 from tensorzip.tensor.cp import cp_als, cp_rank
 from tensorzip.tensor.fitting import M

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from tensorzip.core.arguments import check_choice, checked_integer
 from tensorzip.core.regions import Box, Shape
 from tensorzip.errors import ArgumentError
-from tensorzip.tensor.arguments import check_choice, checked_integer
 from tensorzip.tensor.arrays import Array, Precision, cast, namespace
 from tensorzip.tensor.products import multiply
 from tensorzip.tensor.repeats import averaged

@@ -4,9 +4,10 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Literal
 
+from tensorzip.core.arguments import check_choice
 from tensorzip.core.regions import Shape
 from tensorzip.errors import ArgumentError
-from tensorzip.tensor.arguments import check_choice, checked_array, checked_mode
+from tensorzip.tensor.arguments import checked_array, checked_mode
 from tensorzip.tensor.arrays import Array, cast, namespace, replaced
 
 Order = Literal["forward", "backward"]

@@ -3,9 +3,9 @@
 import dataclasses
 from collections.abc import Iterator, Sequence
 
+from tensorzip.core.arguments import check_choice
 from tensorzip.core.regions import Box, Shape
 from tensorzip.errors import ArgumentError
-from tensorzip.tensor.arguments import check_choice
 from tensorzip.tensor.arrays import Array, Precision, cast, replaced, zeros
 from tensorzip.tensor.models import Model
 from tensorzip.tensor.operand import Operand, Planes, cut

@@ -2,20 +2,16 @@
 
 import math
 from collections.abc import Iterable
-from typing import Literal, get_args
 
 import numpy as np
 
+from tensorzip.core.arguments import INITS, Init, check_choice, checked_integer, checked_number
 from tensorzip.core.regions import Shape
-from tensorzip.tensor.arguments import check_choice, check_tolerance, checked_integer
 from tensorzip.tensor.arrays import Array, beside, limits, sum_of_squares
 from tensorzip.tensor.hosvd import truncate
 from tensorzip.tensor.operand import Operand
 from tensorzip.tensor.subspace import leading_subspace, orthonormal
 from tensorzip.tensor.survey import Survey
-
-Init = Literal["hosvd", "random", "dct", "constant"]
-INITS: tuple[Init, ...] = get_args(Init)
 
 FIBRES_PER_RANK = 24
 FEWEST_FIBRES = 1024
@@ -27,7 +23,7 @@ STEPS = 2
 def check_options(init: Init, max_iter: int, tol: float, seed: int) -> None:
     check_choice("init", init, INITS)
     checked_integer("max_iter", max_iter, 1)
-    check_tolerance(tol)
+    checked_number("tol", tol, may_be_zero=True)
     checked_integer("seed", seed, 0)
 
 

@@ -28,5 +28,5 @@ def test_every_block_keeps_the_colour_rank():
 
 
 def test_too_many_blocks():
-    with pytest.raises(ArgumentError, match="blocks must be an integer from 1 to 3"):
+    with pytest.raises(ArgumentError, match="blocks must be a whole number from 1 to 3"):
         incremental_hooi(np.ones((5, 5, 5)), 3, 4)

@@ -67,7 +67,7 @@ def test_usable_ranks(shape, ranks, expected):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: unfold(WORKED, 3), "mode must be an integer from -3 to 2"),
+        (lambda: unfold(WORKED, 3), "mode must be a whole number from -3 to 2"),
         (lambda: unfold(WORKED, 0, "kolda"), "order must be one of forward, backward"),
         (lambda: fold(np.ones((4, 5)), 0, (4, 3, 2)), r"matrix must have shape \(4, 6\)"),
         (lambda: mode_product(WORKED, np.ones((3, 5)), 1), "matrix must have .* 3 columns"),
