@@ -1,114 +1,102 @@
-"""Measuring a .tzp afresh against its original."""
+"""Measuring a .tzp afresh against its original, in one pass that serves the report and the plot.
+
+Each error is computed once, in `pairing.pieces`. A measure is a class whose `add` takes the pieces.
+"""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
-import numpy as np
-
-from tensorzip.codec.holes import find_holes, storable_fills
-from tensorzip.codec.rounding import Distortion, measure, total_distortion, work_dtype
+from tensorzip.analysis.frame_errors import FrameErrors
+from tensorzip.analysis.pairing import Piece, SlabPair, paired, pieces, wrong_original
+from tensorzip.codec.holes import storable_fills
+from tensorzip.codec.rounding import Distortion, distortion_of, total_distortion
 from tensorzip.container.reader import Container
 from tensorzip.container.report import Report
 from tensorzip.container.trailer import Summary
-from tensorzip.core.dataset import Planes, Slab, Source, Variable
+from tensorzip.core.dataset import Source, Variable
 from tensorzip.core.metrics import peak_of
 from tensorzip.decoder.archive import Archive
 from tensorzip.encoder.targets import summarise
-from tensorzip.errors import InputError
 from tensorzip.parallel.workers import Workers
 
-PIECE_SAMPLES = 1 << 20
+WORST_VARIABLES = 3
+"""The errors by frame are kept for only this many variables, since each holds two pictures."""
+LARGEST_RANGE = 1.7e308
 
 
-def compare(container: Container, original: Source, workers: Workers) -> Report:
+class Comparison(NamedTuple):
+    report: Report
+    worst: list[FrameErrors]
+    """These are the variables with the worst frames, the very worst first."""
+    ranked: int
+    """They were chosen among this many variables."""
+
+
+def compare(
+    container: Container, original: Source, workers: Workers, by_frame: bool = False
+) -> Comparison:
+    """Measure every variable. Only with `by_frame` are they also ranked by their worst frames."""
+    variables = container.description.variables
+    ranked = _worth_ranking(variables) if by_frame else set()
+    summaries = []
+    worst: list[FrameErrors] = []
     with Archive(container, workers) as archive:
         archive.check_other_records()
-        summaries = tuple(
-            _measured(variable, summary, paired(original, archive, index))
-            for index, (variable, summary) in enumerate(
-                zip(container.description.variables, container.summaries, strict=True)
-            )
-        )
-    description = replace(container.description, size=original.description.size)
-    return replace(Report.of(container), description=description, summaries=summaries)
-
-
-def paired(original: Source, decoded: Source, index: int) -> Iterator[tuple[Planes, Planes]]:
-    """Equal runs of a variable's samples, flattened: whole frames, where both come that way."""
-    variable = decoded.description.variables[index]
-    streams = [_flat(original.slabs(_counterpart(original, variable))), _flat(decoded.slabs(index))]
-    held = [next(stream, None) for stream in streams]
-    while held[0] is not None and held[1] is not None:
-        counts = [min(len(a), len(b)) for a, b in zip(held[0], held[1], strict=True)]
-        first, second = (
-            tuple(p[:n] for p, n in zip(planes or (), counts, strict=True)) for planes in held
-        )
-        yield first, second
-        held = [tuple(p[n:] for p, n in zip(planes or (), counts, strict=True)) for planes in held]
-        held = [
-            planes if planes and len(planes[0]) else next(stream, None)
-            for planes, stream in zip(held, streams, strict=True)
-        ]
-    if held != [None, None]:
-        raise InputError(
-            "the original has another number of frames; give the file that was encoded"
-        )
-
-
-def _flat(slabs: Iterator[Slab]) -> Iterator[Planes]:
-    return (tuple(plane.reshape(-1) for plane in slab.planes) for slab in slabs)
-
-
-def _counterpart(original: Source, variable: Variable) -> int:
-    candidates = original.description.variables
-    for index, other in enumerate(candidates):
-        other = other.with_length(other.shape[0] or variable.shape[0])
-        named = other.name == variable.name or len(candidates) == 1
-        if named and (other.plane_shapes, other.dtype, other.transposed) == (
-            variable.plane_shapes,
-            variable.dtype,
-            variable.transposed,
+        for index, (variable, stored) in enumerate(
+            zip(variables, container.summaries, strict=True)
         ):
-            return index
-    shape = "×".join(map(str, variable.listed(variable.shape)))
-    raise InputError(
-        f"the original has no {variable.dtype} array of {shape} in the same layout; "
-        "give the file that was encoded"
-    )
+            frames = FrameErrors(variable, stored) if index in ranked else None
+            summaries.append(_measure(variable, stored, paired(original, archive, index), frames))
+            if frames:
+                worst = sorted([*worst, frames], key=lambda each: each.worst_psnr)[:WORST_VARIABLES]
+    description = replace(container.description, size=original.description.size)
+    report = replace(Report.of(container), description=description, summaries=tuple(summaries))
+    return Comparison(report, worst, len(ranked))
 
 
-def _measured(
-    variable: Variable, stored: Summary, pairs: Iterator[tuple[Planes, Planes]]
+def _worth_ranking(variables: Sequence[Variable]) -> set[int]:
+    """Variables that are always kept exactly count only where there are no others."""
+    return {i for i, each in enumerate(variables) if not each.exact} or set(range(len(variables)))
+
+
+def _measure(
+    variable: Variable, stored: Summary, pairs: Iterator[SlabPair], frames: FrameErrors | None
 ) -> Summary:
     fills = storable_fills((*variable.fill_values, *stored.sentinels), variable.dtype)
-    unit, low, high, error = stored.peak or 1.0, math.inf, -math.inf, Distortion()
-    for originals, decodeds in pairs:
-        for whole, decoded in zip(originals, decodeds, strict=True):
-            for start in range(0, len(whole), PIECE_SAMPLES):
-                plane, ours = (
-                    whole[start : start + PIECE_SAMPLES],
-                    decoded[start : start + PIECE_SAMPLES],
-                )
-                holes, extrema = find_holes(plane, fills)
-                if holes is not None and not np.array_equal(
-                    plane[holes], ours[holes], equal_nan=True
-                ):
-                    raise InputError(
-                        "the original has other missing values; give the file that was encoded"
-                    )
-                if holes is None or not holes.all():
-                    low, high = min(low, float(extrema[0])), max(high, float(extrema[1]))
-                error = total_distortion(
-                    (
-                        error,
-                        measure(plane, ours, holes, unit, work_dtype(extrema)),
-                    )
-                )
-    if not math.isfinite(error.squares):
-        raise InputError("the original has other missing values; give the file that was encoded")
-    peak = peak_of(variable, min(max(high - low, 0.0), 1.7e308))
-    return replace(
-        summarise(stored.length, error, unit, peak, variable.samples, stored.sentinels),
-        ranks=stored.ranks,
-    )
+    totals = _Totals(variable, stored)
+    for pair in pairs:
+        for piece in pieces(pair, variable, fills):
+            totals.add(piece)
+            if frames:
+                frames.add(piece)
+        if frames:
+            frames.keep_pictures(pair)
+    return totals.summary()
+
+
+class _Totals:
+    """The distortion and the extrema of a whole variable."""
+
+    def __init__(self, variable: Variable, stored: Summary) -> None:
+        self._variable, self._stored, self._unit = variable, stored, stored.peak or 1.0
+        self._distortion = Distortion()
+        self._minimum, self._maximum = math.inf, -math.inf
+
+    def add(self, piece: Piece) -> None:
+        distortion = distortion_of(piece.errors, piece.holes, self._unit)
+        if not math.isfinite(distortion.squares):
+            raise wrong_original("other missing values")
+        self._distortion = total_distortion((self._distortion, distortion))
+        if piece.extrema is not None:
+            self._minimum = min(self._minimum, float(piece.extrema[0]))
+            self._maximum = max(self._maximum, float(piece.extrema[1]))
+
+    def summary(self) -> Summary:
+        variable, stored = self._variable, self._stored
+        peak = peak_of(variable, min(max(self._maximum - self._minimum, 0.0), LARGEST_RANGE))
+        summary = summarise(
+            stored.length, self._distortion, self._unit, peak, variable.samples, stored.sentinels
+        )
+        return replace(summary, ranks=stored.ranks)

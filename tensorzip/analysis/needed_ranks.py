@@ -28,16 +28,21 @@ FLOAT32_SHARE = 1e-5
 """Errors below this share of the energy need float64."""
 
 
-def needed_ranks(part: BrickSet, rmses: Sequence[float], workers: Workers) -> list[Shape | None]:
-    """In stored order, with any colour rank last. None where no ranks in reach will do."""
-    variable = part.variable
-    encoder = ModelEncoder(part, Partition(variable.shape), Settings(), workers, lambda share: None)
+def needed_ranks(bricks: BrickSet, rmses: Sequence[float], workers: Workers) -> list[Shape | None]:
+    """Find the ranks that reach each RMSE, or None where they would be too large.
+
+    They are in stored order, with any colour rank last.
+    """
+    variable = bricks.variable
+    encoder = ModelEncoder(
+        bricks, Partition(variable.shape), Settings(), workers, lambda share: None
+    )
     found = survey(encoder.operand(whole(variable.shape)), {})
     if (min(rmses) * found.operand.scale) ** 2 * variable.samples < FLOAT32_SHARE * found.energy:
         found = survey(replace(found.operand, precision="float64"), {})
     operand = found.operand
     rounding = 0 if variable.dtype.kind == "f" else operand.scale**2 / 12
-    allowed = np.square(np.multiply(rmses, operand.scale)) / ALLOWED_LOSS - rounding
+    mses = np.square(np.multiply(rmses, operand.scale)) / ALLOWED_LOSS - rounding
     ladders, errors = _errors(found)
     grids = np.ix_(*ladders)
     numbers = functools.reduce(np.multiply, grids) + sum(map(np.multiply, grids, operand.shape))
@@ -49,11 +54,11 @@ def needed_ranks(part: BrickSet, rmses: Sequence[float], workers: Workers) -> li
         ranks = [int(ladder[index]) for ladder, index in zip(ladders, best, strict=True)]
         return tensor.usable_ranks(operand.shape, ranks)
 
-    return list(map(smallest, allowed * variable.samples))
+    return list(map(smallest, mses * variable.samples))
 
 
 def _errors(found: Survey) -> tuple[list[np.ndarray], np.ndarray]:
-    """Candidate ranks for each axis, and the squared error of each combination of them."""
+    """List candidate ranks for each axis, and the squared error of each combination of them."""
     operand = found.operand
     most = _largest_ranks(operand)
     core = truncate(operand, most)[0]
@@ -81,5 +86,5 @@ def _largest_ranks(operand: tensor.Operand) -> Shape:
 
 
 def _ladder(rank: int, count: int) -> np.ndarray:
-    """About `count` ranks up to `rank`, closer together at the low end."""
+    """Choose about `count` ranks up to `rank`, closer together at the low end."""
     return np.unique(np.rint(np.linspace(1, math.sqrt(rank), count) ** 2).astype(int))

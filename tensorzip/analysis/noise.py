@@ -15,36 +15,36 @@ from tensorzip.parallel.workers import LazyBox, Workers
 
 MOST_BRICKS = 32
 STENCILS = 4096
-"""In each plane of each of those bricks."""
+"""The noise is sampled at this many places in each plane of a brick."""
 GAIN = math.sqrt(6)
-"""What a second difference multiplies white noise by."""
-MEDIAN_SIZE = 0.6745
-"""Of a standard normal variable."""
+"""A second difference multiplies the deviation of white noise by this."""
+MEDIAN_MAGNITUDE = 0.6745
+"""Half of the values of a standard normal variable are smaller in magnitude than this."""
 
 
-def noise_rmse(part: BrickSet, parameters: CodingParameters, workers: Workers) -> float:
-    """In the recipe's unit, over all valid samples: flat background lowers it."""
-    numbers = np.unique(np.linspace(0, len(part.boxes) - 1, MOST_BRICKS).round().astype(int))
-    lazy_boxes = workers.lazy_boxes(part.variable, part.readers, [part.boxes[n] for n in numbers])
-    squares, count = np.sum(list(workers.map(_noise, lazy_boxes, repeat(parameters))), axis=0)
+def noise_rmse(bricks: BrickSet, parameters: CodingParameters, workers: Workers) -> float:
+    """Estimate the noise in `parameters.unit`. Flat background counts too, and lowers it."""
+    numbers = np.unique(np.linspace(0, len(bricks.boxes) - 1, MOST_BRICKS).round().astype(int))
+    chosen = bricks.lazy_boxes(workers, numbers)
+    squares, count = np.sum(list(workers.map(_noise, chosen, repeat(parameters))), axis=0)
     return math.sqrt(squares / count) if count else 0.0
 
 
-def _noise(lazy_box: LazyBox, parameters: CodingParameters) -> tuple[float, float]:
-    """The noise's sum of squares in a brick, and over how many samples."""
+def _noise(brick: LazyBox, parameters: CodingParameters) -> tuple[float, float]:
+    """Estimate the noise's sum of squares in a brick, and the number of samples that it covers."""
     squares = count = 0.0
-    for plane in lazy_box.load():
+    for plane in brick.load():
         differences = _differences(plane, parameters)
         samples = plane.size * len(differences) / STENCILS
         if (live := differences[differences != 0]).size:
-            deviation = np.median(np.abs(live)) / MEDIAN_SIZE
+            deviation = np.median(np.abs(live)) / MEDIAN_MAGNITUDE
             squares += deviation**2 * samples * len(live) / len(differences)
         count += samples
     return squares, count
 
 
 def _differences(plane: np.ndarray, parameters: CodingParameters) -> np.ndarray:
-    """At random places without holes, scaled so that they have the deviation of the noise."""
+    """Take second differences at random places without holes, scaled to the noise's deviation."""
     sides = [3 if length >= 3 else 1 for length in plane.shape]
     if max(sides) == 1:
         return np.empty(0)

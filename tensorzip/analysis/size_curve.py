@@ -1,8 +1,9 @@
 """Size against error for a whole variable, from real codings of a sample of it.
 
-Every cell of the variable gets a cheap forecast. At a few steps some cells are then coded for real,
-and the ratio of real to forecast corrects the whole. So the forecast supplies only the curve's
-shape between those steps and the differences between cells, and its constants cancel.
+The bricks are cut into smaller cells, and every cell gets a cheap forecast. At a few log steps some
+cells are then coded for real, and the ratio of real to forecast corrects the whole. So the forecast
+supplies only the curve's shape between those log steps and the differences between cells, and its
+constants cancel.
 """
 
 import math
@@ -24,20 +25,24 @@ from tensorzip.parallel.workers import LazyBox, Workers
 
 CELL_SAMPLES = 1 << 18
 SPACING = 10
-"""The most positions between two steps that are planned."""
+"""The log steps at which tiles are planned are at most this far apart."""
 FINER = 4
-"""A plan is coded twice, this many positions apart, since planning is what takes time."""
+"""A plan is coded twice, this many log steps apart, since planning is what takes time."""
 COARSE_EMPHASIS = 4
+"""The coarsest log step gets this many times the samples of the finest."""
 CODED_SHARE = 1.4
-"""Of the variable's samples, over all those steps."""
+"""Over all log steps, about this many times the variable's samples are planned."""
 LEAST_CODED, MOST_CODED = 1 << 20, 1 << 24
-"""Samples at each step."""
+"""The number of samples that are planned at one log step stays between these."""
 FREE_SAMPLES = 1 << 20
-"""So many take no time to speak of, so a small variable is planned at more steps."""
+"""This many samples take hardly any time, so a small variable is planned at more log steps."""
 
 
 class SizeCurve(NamedTuple):
-    """From the finest step to the coarsest. Errors are sums of squares in the recipe's unit."""
+    """The curve runs from the finest step to the coarsest.
+
+    Its errors are sums of squares, in the unit of the coding parameters.
+    """
 
     errors: np.ndarray
     sizes: np.ndarray
@@ -47,68 +52,63 @@ class SizeCurve(NamedTuple):
 
 
 class CurveMeter:
-    def __init__(self, part: BrickSet, parameters: CodingParameters, workers: Workers) -> None:
-        cells = [cell for box in part.boxes for cell in _cells(box, parameters)]
-        self._bricks, self._part = len(part.boxes), replace(part, boxes=cells)
+    def __init__(self, bricks: BrickSet, parameters: CodingParameters, workers: Workers) -> None:
+        cells = [cell for box in bricks.boxes for cell in _cells(box, parameters)]
+        self._brick_count, self._cells = len(bricks.boxes), replace(bricks, boxes=cells)
         self._parameters, self._workers = parameters, workers
         cheap = replace(parameters, effort=EFFORTS["fast"])
-        found = list(self._part.map(workers, _forecast, cheap))
+        found = list(self._cells.map(workers, _forecast, cheap))
         self._errors = np.array([forecast.error for forecast, _ in found])
-        self._sizes = np.array([forecast.size + least for forecast, least in found])
-        self._least = np.array([least for _, least in found])
+        self._sizes = np.array([forecast.size + overhead for forecast, overhead in found])
+        self._overheads = np.array([overhead for _, overhead in found])
 
     @property
     def largest_error(self) -> float:
-        """About that of a file with no coefficients."""
+        """This is about the error of a file with no coefficients."""
         return float(self._errors[:, -1].sum())
 
     def measure(self, low: float, high: float) -> SizeCurve:
-        """A curve that is accurate between two errors."""
+        """Measure a curve that is accurate between the errors `low` and `high`."""
         errors, sizes = self._errors.sum(axis=0) + 1e-300, self._sizes.sum(axis=0)
-        ends = np.interp(np.log([low, high]), np.log(np.maximum.accumulate(errors)), LOG_STEPS)
-        first, last = np.rint(np.minimum(ends, LOG_STEPS[-1] - FINER)).astype(int)
-        samples = self._part.variable.samples
+        span = np.interp(np.log([low, high]), np.log(np.maximum.accumulate(errors)), LOG_STEPS)
+        first, last = np.rint(np.minimum(span, LOG_STEPS[-1] - FINER)).astype(int)
+        samples = self._cells.variable.samples
         count = max(math.ceil((last - first - FINER) / SPACING) + 1, FREE_SAMPLES // samples, 1)
-        steps = np.unique(np.linspace(last, first + FINER, count).round().astype(int))
+        planned = np.unique(np.linspace(last, first + FINER, count).round().astype(int))
         # Cells differ most at coarse steps, where they are also the quickest to code.
-        shares = np.geomspace(1, COARSE_EMPHASIS, len(steps))
+        shares = np.geomspace(1, COARSE_EMPHASIS, len(planned))
         shares = np.clip(CODED_SHARE * samples * shares / shares.sum(), LEAST_CODED, MOST_CODED)
-        logs = {
+        log_ratios = {
             log_step: np.log(ratios)
-            for step, share in zip(steps.tolist(), shares / samples, strict=True)
-            for log_step, ratios in self._ratios(step, share).items()
+            for coarser, share in zip(planned.tolist(), shares / samples, strict=True)
+            for log_step, ratios in self._ratios(coarser, share).items()
         }
-        log_steps = sorted(logs)
+        log_steps = sorted(log_ratios)
         for curve, column in zip(
-            (errors, sizes), np.array([logs[p] for p in log_steps]).T, strict=True
+            (errors, sizes), np.array([log_ratios[each] for each in log_steps]).T, strict=True
         ):
             curve *= np.exp(np.interp(LOG_STEPS, log_steps, column))
-        # A brick has one layout and one stream, where each of its cells had its own.
-        spare = (self._least.mean() + len(new_writer().finish())) * (
-            len(self._least) - self._bricks
+        # A brick has one header and one stream, where each of its cells had its own.
+        spare = (self._overheads.mean() + len(new_writer().finish())) * (
+            len(self._overheads) - self._brick_count
         )
-        sizes = np.maximum(sizes - spare, self._least.mean() * self._bricks)
+        sizes = np.maximum(sizes - spare, self._overheads.mean() * self._brick_count)
         return SizeCurve(np.maximum.accumulate(errors), np.minimum.accumulate(sizes))
 
-    def _ratios(self, step: int, share: float) -> dict[int, np.ndarray]:
-        """Of the real error and size to their forecasts, at a step and at a finer one."""
-        log_steps = [max(step - FINER, 0), step]
+    def _ratios(self, coarser: int, share: float) -> dict[int, np.ndarray]:
+        """Divide the real error and size by their forecasts, at a log step and at a finer one."""
+        log_steps = [max(coarser - FINER, 0), coarser]
         expected = np.stack([self._errors[:, log_steps] + 1e-300, self._sizes[:, log_steps]], -1)
         importance = (expected / expected.sum(axis=0)).sum(axis=(1, 2))
         chosen, weights = _spread_sample(importance, max(math.ceil(share * len(importance)), 2))
-        part = self._part
-        lazy_boxes = self._workers.lazy_boxes(
-            part.variable, part.readers, [part.boxes[n] for n in chosen]
-        )
-        real = list(
-            self._workers.map(_coded, lazy_boxes, repeat(self._parameters), repeat(log_steps))
-        )
+        cells = self._cells.lazy_boxes(self._workers, chosen)
+        real = list(self._workers.map(_coded, cells, repeat(self._parameters), repeat(log_steps)))
         ratios = np.tensordot(weights, real, 1) / np.tensordot(weights, expected[chosen], 1)
         return dict(zip(log_steps, np.maximum(ratios, 1e-6), strict=True))
 
 
 def _spread_sample(importance: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Cells at even strides through the running sum of importance, and their weights."""
+    """Choose cells at even strides through the running sum of importance, and weigh them."""
     if count >= len(importance):
         return np.arange(len(importance)), np.ones(len(importance))
     order = np.argsort(importance, kind="stable")
@@ -119,7 +119,7 @@ def _spread_sample(importance: np.ndarray, count: int) -> tuple[np.ndarray, np.n
 
 
 def _cells(box: Box, parameters: CodingParameters) -> list[Box]:
-    """A brick, halved only along sides that no tile could span anyway."""
+    """Cut a brick into cells, halving only the sides that no tile could span anyway."""
     shape = box_shape(box)
     axis = max(range(parameters.variable.video, len(shape)), key=shape.__getitem__)
     if math.prod(shape) <= CELL_SAMPLES or shape[axis] <= parameters.effort.largest_side:
@@ -133,17 +133,18 @@ def _cells(box: Box, parameters: CodingParameters) -> list[Box]:
     ]
 
 
-def _forecast(lazy_box: LazyBox, parameters: CodingParameters) -> tuple[Forecast, int]:
-    """And the bytes that the cell takes at any step, such as those of its holes."""
-    samples = BrickSamples(lazy_box.load(), parameters)
+def _forecast(cell: LazyBox, parameters: CodingParameters) -> tuple[Forecast, int]:
+    """Forecast a cell, and count the bytes that it takes whatever the step, as for its holes."""
+    samples = BrickSamples(cell.load(), parameters)
     forecast = TilePlan(samples, log_step_of(parameters.unit / 100, parameters.unit)).forecast
     return forecast, len(flat.write(samples).data)
 
 
 def _coded(
-    lazy_box: LazyBox, parameters: CodingParameters, log_steps: list[int]
+    cell: LazyBox, parameters: CodingParameters, log_steps: list[int]
 ) -> list[tuple[float, int]]:
-    plan = TilePlan(BrickSamples(lazy_box.load(), parameters), sum(log_steps) / len(log_steps))
+    """Code a cell at each log step, and give its squared error and its size there."""
+    plan = TilePlan(BrickSamples(cell.load(), parameters), sum(log_steps) / len(log_steps))
     return [
         (coded.distortion.squares, len(coded.data))
         for coded in map(tiles.write, repeat(plan), log_steps)

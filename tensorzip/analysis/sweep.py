@@ -35,16 +35,16 @@ HEADROOM = 3
 LEAST_WHOLE_RMSE = 0.5
 """Below this error, integers are better stored without loss."""
 LARGEST_MAGNITUDE = {True: 1e290, False: 2.0**52}
-"""For floats and for integers."""
+"""Larger values cannot be approximated. The key says whether the samples are floats."""
 
 
 class Point(NamedTuple):
     psnr: float
     rmse: float
-    """In the units that users see."""
+    """The RMSE is in the units that users see."""
     size: int
     ranks: Shape | None
-    """As `--ranks` takes them. None where they would be too large to be of use."""
+    """The ranks are in the order of `--ranks`, or None where they would be too large to use."""
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Sweep:
     points: list[Point]
     noise_rmse: float
     noise_psnr: float | None
-    """None where no noise shows."""
+    """It is None where no noise shows."""
 
     @property
     def rank_axes(self) -> tuple[str, ...]:
@@ -139,7 +139,7 @@ def _bricks(source: Source, index: int, cleanup: ExitStack) -> BrickSet:
 
 
 def _ladder(variable: Variable, peak: float, largest_error: float) -> list[int]:
-    """The usual PSNRs for this kind of data, moved to where this data has any."""
+    """List the usual PSNRs for this kind of data, shifted into the range that this data spans."""
     usual = PICTURE_PSNRS if variable.video or variable.dtype.itemsize == 1 else OTHER_PSNRS
     free = HEADROOM - 10 * math.log10(max(largest_error, 1e-12))
     lowest = STRIDE * math.ceil(free / STRIDE)

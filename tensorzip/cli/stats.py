@@ -1,4 +1,4 @@
-"""tensorzip stats"""
+"""The `stats` command, which reports the size and the error of .tzp files."""
 
 import os
 from contextlib import suppress
@@ -104,30 +104,32 @@ class _Reporter:
         with given.open_container() as container:
             if plot:
                 self.stager.check(plot)
-            report = self._report(container, workers)
-            remark = self._plot(container, plot, workers) if plot else ""
+            if self.original is None:
+                stored.check_checksums(container)
+                report, remark = Report.of(container), ""
+            else:
+                report, remark = self._measure(container, self.original, plot, workers)
         values = {"file": given.name, **report.as_dict(), "measured": bool(self.original)}
         lines = [summaries.json_line(values)] if self.as_json else []
         return Outcome(lines, summary=remark, value=values)
 
-    def _report(self, container: Container, workers: Workers) -> Report:
-        if self.original is None:
-            stored.check_checksums(container)
-            return Report.of(container)
+    def _measure(
+        self, container: Container, original: Input, plot: Path | None, workers: Workers
+    ) -> tuple[Report, str]:
+        """Compare with the original. Return the report, and a line about the plot if one is due."""
         from tensorzip.analysis.compare import compare
 
-        with self._open_original(container) as original:
-            return compare(container, original, workers)
-
-    def _plot(self, container: Container, path: Path, workers: Workers) -> str:
+        with self._open_original(original, container) as source:
+            comparison = compare(container, source, workers, by_frame=bool(plot))
+        if not plot:
+            return comparison.report, ""
         from tensorzip.analysis.plots import plot_report
 
-        with self._open_original(container) as original, self.stager.staged(path) as staged:
-            return f"{path}: {plot_report(container, original, staged, workers)}"
+        with self.stager.staged(plot) as staged:
+            return comparison.report, f"{plot}: {plot_report(comparison, staged)}"
 
-    def _open_original(self, container: Container) -> Source:
-        assert self.original is not None
+    def _open_original(self, original: Input, container: Container) -> Source:
         try:
-            return self.original.open_source(stored.options_for_original(container, self.read))
+            return original.open_source(stored.options_for_original(container, self.read))
         except InputError as error:
-            raise InputError(f"the original {self.original.name}: {error}") from error
+            raise InputError(f"the original {original.name}: {error}") from error

@@ -23,16 +23,16 @@ def json_line(values: Values) -> str:
 
 
 def one_line(values: Values, choice: str = "") -> str:
-    """As in: width 256 (rank 40) × height 191 (rank 40) × ..., 20.1 kB, 99.7:1, PSNR 32.03 dB."""
+    """Sum up a file, as in: width 256 (rank 40) × ..., 20.1 kB, 99.7:1, PSNR 32.03 dB."""
     count, tracks = len(values.get("variables", ())), values["track_bytes"]
-    parts = [
+    phrases = [
         _axes(values) if "shape" in values else "",
         size_text(values["bytes"] - tracks),
         _ratio(values["ratio"]),
         _quality(values) if "shape" in values else "",
     ]
     return (
-        ", ".join(filter(None, parts))
+        ", ".join(filter(None, phrases))
         + (f" ({values['variable']}, the worst of {count} variables)" if count else "")
         + (f"; plus {size_text(tracks)} of audio and subtitles" if tracks else "")
         + (f"; chose {choice}" if choice else "")
@@ -40,7 +40,7 @@ def one_line(values: Values, choice: str = "") -> str:
 
 
 def page(values: Values) -> list[str]:
-    """Everything about one file."""
+    """List everything about one file."""
     rows = [
         ("file", values["file"]),
         ("source", ", ".join(filter(None, (values["source"], values["source_format"])))),
@@ -72,7 +72,7 @@ def page(values: Values) -> list[str]:
 
 
 def overview(files: Sequence[Values]) -> list[str]:
-    """A row for each file."""
+    """Make a table with a row for each file."""
     titles = "file,shape,dtype,ranks,bytes,ratio,file ratio,bits/sample,MSE,PSNR,max error"
     rows = [
         (
@@ -101,7 +101,7 @@ def csv_lines(files: Sequence[Values]) -> list[str]:
 
 
 def _cell(value: Any) -> Any:
-    """Text that a spreadsheet will not run as a formula."""
+    """Format a value so that a spreadsheet will not run it as a formula."""
     value = _joined(value, " ") if isinstance(value, list) else value
     if not isinstance(value, str):
         return value

@@ -1,4 +1,4 @@
-"""tensorzip sweep."""
+"""The `sweep` command, which estimates what each PSNR would cost."""
 
 from functools import partial
 from pathlib import Path

@@ -56,10 +56,20 @@ def to_samples(
 def measure(
     original: np.ndarray, decoded: np.ndarray, holes: np.ndarray | None, unit: float, work: type
 ) -> Distortion:
+    return distortion_of(errors_of(original, decoded, holes, work), holes, unit)
+
+
+def errors_of(
+    original: np.ndarray, decoded: np.ndarray, holes: np.ndarray | None, work: type
+) -> np.ndarray:
     with np.errstate(invalid="ignore", over="ignore"):
         errors = np.subtract(decoded, original, dtype=work, order="C")
     if holes is not None:
         errors[holes] = 0
+    return errors
+
+
+def distortion_of(errors: np.ndarray, holes: np.ndarray | None, unit: float) -> Distortion:
     count = errors.size - (0 if holes is None else int(np.count_nonzero(holes)))
     largest = max(float(errors.max()), -float(errors.min()))
     if not 1e-12 < largest < 1e12 and largest:

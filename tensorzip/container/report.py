@@ -27,8 +27,8 @@ class Report:
         )
 
     def as_dict(self) -> dict[str, Any]:
-        """Values for JSON. Of several variables, the top level shows the one of least PSNR."""
-        description, picture = self.description, self.size - self.track_bytes
+        """Give the values for JSON. The top level shows the variable with the least PSNR."""
+        description, sample_bytes = self.description, self.size - self.track_bytes
         pairs = list(zip(description.variables, self.summaries, strict=True))
         variables = [_variable_dict(*pair) for pair in pairs]
         worst = min(
@@ -47,8 +47,8 @@ class Report:
             "bytes": self.size,
             "track_bytes": self.track_bytes,
             "raw_bytes": raw,
-            "ratio": raw / picture,
-            "bits_per_sample": 8 * picture / samples if samples else None,
+            "ratio": raw / sample_bytes,
+            "bits_per_sample": 8 * sample_bytes / samples if samples else None,
             "source": description.name,
             "source_format": description.format,
             "source_bytes": description.size or None,

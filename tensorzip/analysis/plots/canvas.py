@@ -34,7 +34,7 @@ def check_picture(path: Path) -> None:
 
 @contextmanager
 def figure(path: Path, width: float, height: float) -> Iterator[Any]:
-    """Sizes are in inches."""
+    """Give a figure of this size in inches, and save it when the context ends."""
     check_picture(path)
     from matplotlib import style
     from matplotlib.figure import Figure
@@ -47,7 +47,7 @@ def figure(path: Path, width: float, height: float) -> Iterator[Any]:
 
 
 def label(name: str) -> str:
-    """A name from a file, fit to draw."""
+    """Make a name from a file printable, and short enough to draw."""
     printable = "".join(letter if letter.isprintable() else "?" for letter in name)
     return printable if len(name) <= LONGEST_NAME else printable[: LONGEST_NAME - 1] + "…"
 

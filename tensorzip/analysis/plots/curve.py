@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from tensorzip.analysis.sweep import Sweep
 
 MARGIN = 4.5
-"""In dB, to either side of the points."""
+"""The chart reaches this many dB to either side of the points."""
 
 
 def plot_sweep(sweep: "Sweep", path: Path) -> None:

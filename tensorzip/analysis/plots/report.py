@@ -1,67 +1,53 @@
 """The picture of `stats --plot`: the worst frame, the PSNR of each frame, and the error's sizes."""
 
-import math
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tensorzip.analysis.compare import paired
+from tensorzip.analysis.compare import Comparison
 from tensorzip.analysis.frame_errors import PICTURE_SIDE, FrameErrors
 from tensorzip.analysis.plots import canvas
 from tensorzip.analysis.plots.canvas import ACCENT, LINE, MUTED
-from tensorzip.container.reader import Container
 from tensorzip.core.dataset import ArraySource, Description, Planes, Source
 from tensorzip.core.regions import Shape, whole
-from tensorzip.decoder.archive import Archive
 from tensorzip.errors import InputError
 from tensorzip.formats.arrays import full_planes
 from tensorzip.formats.video.rgb import ShownSource, to_rgb
-from tensorzip.parallel.workers import Workers
 
-MOST_VARIABLES = 3
 MOST_POINTS = 2000
 WIDTH, PANEL_WIDTH, CHART_HEIGHT = 11.0, 3.1, 2.3
-MISSING = "#e8c766"
+HOLE_COLOUR = "#e8c766"
 MOST_STRETCHED = 4
 """A frame with one side this many times the other is stretched to fill its panel."""
 
 
-def plot_report(container: Container, original: Source, path: Path, workers: Workers) -> str:
+def plot_report(comparison: Comparison, path: Path) -> str:
     """Draw the variables with the worst frames, and return a line that names the very worst."""
-    canvas.check_picture(path)
-    description, shown = container.description, []
-    variables = description.variables
-    indices = [i for i, each in enumerate(variables) if not each.exact] or range(len(variables))
-    if not indices:
+    description, shown = comparison.report.description, comparison.worst
+    if not shown:
         raise InputError("the file holds no array to draw")
-    with Archive(container, workers) as archive:
-        for index in indices:
-            pairs = paired(original, archive, index)
-            shown.append(FrameErrors(variables[index], container.summaries[index], pairs))
-            shown = sorted(shown, key=_worst_psnr)[:MOST_VARIABLES]
     heights = [
         PANEL_WIDTH * _proportion(*_upright_shape(each, description)) + 0.8 for each in shown
     ]
-    blocks = [height + CHART_HEIGHT for height in heights]
-    with canvas.figure(path, WIDTH, sum(blocks)) as figure:
-        parts = figure.subfigures(len(shown), height_ratios=blocks, squeeze=False).flat
-        for part, errors, height in zip(parts, shown, heights, strict=True):
+    section_heights = [height + CHART_HEIGHT for height in heights]
+    with canvas.figure(path, WIDTH, sum(section_heights)) as figure:
+        sections = figure.subfigures(len(shown), height_ratios=section_heights, squeeze=False).flat
+        for section, errors, height in zip(sections, shown, heights, strict=True):
             name = canvas.label(description.name)
-            part.suptitle(": ".join(filter(None, (name, _verdict(errors)))), fontweight="bold")
-            top, bottom = part.subfigures(2, height_ratios=(height - 0.2, CHART_HEIGHT))
+            title = ": ".join(filter(None, (name, _verdict(errors))))
+            section.suptitle(title, fontweight="bold")
+            top, bottom = section.subfigures(2, height_ratios=(height - 0.2, CHART_HEIGHT))
             _draw_frames(top, errors, description)
             left, right = bottom.subplots(1, 2, width_ratios=(2, 1))
             _draw_psnr(left, errors)
             _draw_histogram(right, errors)
-        if len(indices) > len(shown):
-            figure.supxlabel(f"The {len(shown)} worst of {len(indices)} variables", color=MUTED)
+        if comparison.ranked > len(shown):
+            figure.supxlabel(
+                f"The {len(shown)} worst of {comparison.ranked} variables", color=MUTED
+            )
     return _verdict(shown[0])
-
-
-def _worst_psnr(errors: FrameErrors) -> float:
-    return math.inf if errors.exact else float(errors.psnr[errors.worst])
 
 
 def _verdict(errors: FrameErrors) -> str:
@@ -69,7 +55,7 @@ def _verdict(errors: FrameErrors) -> str:
     if errors.exact:
         return f"no {errors.noun}{of} has any error"
     return (
-        f"the worst is {errors.worst_name}{of}, at {_worst_psnr(errors):.2f} dB "
+        f"the worst is {errors.worst_name}{of}, at {errors.worst_psnr:.2f} dB "
         f"against {errors.overall_psnr:.2f} dB overall"
     )
 
@@ -97,7 +83,7 @@ def _draw_frames(figure: Any, errors: FrameErrors, description: Description) -> 
         "aspect": "equal" if max(height / width, width / height) < MOST_STRETCHED else "auto",
         "extent": (-0.5, width - 0.5, height - 0.5, -0.5),
     }
-    grey, signed = (colormaps[name].with_extremes(bad=MISSING) for name in ("gray", "RdBu_r"))
+    grey, signed = (colormaps[name].with_extremes(bad=HOLE_COLOUR) for name in ("gray", "RdBu_r"))
     panels = figure.subplots(1, 3, sharex=True, sharey=True)
     for axes, image in zip(panels, (original, decoded), strict=False):
         drawn = axes.imshow(image, grey, vmin=low, vmax=high, **common)
@@ -117,7 +103,7 @@ def _draw_frames(figure: Any, errors: FrameErrors, description: Description) -> 
 
 
 def _images(errors: FrameErrors, description: Description) -> list[np.ndarray]:
-    """The original, the decoded frame and their difference, as users see them."""
+    """Give the original, the decoded frame and their difference, as users see them."""
     variable = replace(errors.variable, shape=errors.pictures[0][0].shape)
     steps = [-(-side // PICTURE_SIDE) for side in variable.shape[1:]]
     if variable.colour or variable.video:

@@ -8,20 +8,18 @@ import pytest
 from PIL import Image
 
 import tensorzip
-from tensorzip.analysis import frame_errors
-from tensorzip.analysis.compare import paired
-from tensorzip.analysis.frame_errors import FrameErrors
+from tensorzip.analysis import frame_errors, pairing
+from tensorzip.analysis.compare import compare
 from tensorzip.analysis.plots import plot_report
 from tensorzip.api import array_source
 from tensorzip.container.reader import Container
 from tensorzip.core.dataset import ArraySource, Description, Slab, Variable, read_box, slab_boxes
 from tensorzip.core.settings import Settings
-from tensorzip.decoder.archive import Archive
 from tensorzip.encoder.job import encode
 from tensorzip.formats import open_source
 from tensorzip.parallel.workers import Workers
 
-SAMPLES = Path(__file__).parents[1] / "samples"
+SAMPLES = Path(__file__).parents[2] / "samples"
 
 
 class ThinSlabs(ArraySource):
@@ -44,6 +42,10 @@ def encoded(source, **options):
     return Container(stream.getvalue())
 
 
+def plot(container, original, path):
+    return plot_report(compare(container, original, Workers(), by_frame=True), path)
+
+
 @pytest.mark.parametrize(
     ("shape", "where", "name"),
     [
@@ -53,21 +55,22 @@ def encoded(source, **options):
         ((2, 3, 2, 20, 24), (1, 0, 1), "slice 7 (axis0 1, axis1 0, axis2 1)"),
     ],
 )
-def test_errors_of_each_frame(shape, where, name, monkeypatch):
-    monkeypatch.setattr(frame_errors, "PIECE_SAMPLES", 100)
+@pytest.mark.parametrize("piece_samples", [15, 100, 2500])
+def test_errors_of_each_frame(shape, where, name, piece_samples, monkeypatch):
+    monkeypatch.setattr(pairing, "PIECE_SAMPLES", piece_samples)
     monkeypatch.setattr(frame_errors, "PICTURE_SIDE", 20)
     data = with_event(shape, where)
     data[..., 3], data[..., 5] = np.nan, -9999
     container = encoded(array_source(data), ranks=2, fill_value=-9999)
     original = ThinSlabs(array_source(data).description, (data,))
-    pairs = paired(original, Archive(container, Workers(1)), 0)
-    errors = FrameErrors(container.description.variables[0], container.summaries[0], pairs)
+    report, (errors,), _ = compare(container, original, Workers(1), by_frame=True)
 
     decoded = tensorzip.decompress(container.origin)
     squares = np.where(data == -9999, np.nan, decoded - data) ** 2
     means = np.nanmean(squares, axis=(-2, -1) if data.ndim > 2 else -1).reshape(-1)
     np.testing.assert_allclose(errors.psnr, 10 * np.log10(errors.peak**2 / means), atol=1e-3)
     assert errors.overall_psnr == pytest.approx(tensorzip.stats(container.origin)["psnr"])
+    assert errors.overall_psnr == pytest.approx(report.as_dict()["psnr"])
     assert errors.histogram.sum() == np.isfinite(squares).sum()
     assert errors.worst_name == name
     shown = np.s_[::3, ::2] if data.ndim == 2 else where
@@ -83,7 +86,7 @@ def test_the_worst_variable_is_named_and_names_are_not_mathtext(tmp_path):
     variable = Variable((6, 20, 24), np.dtype("f4"))
     variables = tuple(replace(variable, name=name) for name in names)
     source = ArraySource(Description("npz", variables, name="$^$.npz"), *zip(arrays))
-    text = plot_report(encoded(source, ranks=2), source, tmp_path / "a.svg", Workers(1))
+    text = plot(encoded(source, ranks=2), source, tmp_path / "a.svg")
     assert text.startswith(f"the worst is slice 2 of {names[1]}, at ")
     picture = (tmp_path / "a.svg").read_text()
     assert text in picture and "The 3 worst of 4 variables" in picture
@@ -93,7 +96,7 @@ def test_video_is_drawn_in_colour(tmp_path):
     with open_source(SAMPLES / "bunny.mp4") as source:
         container = encoded(source, psnr=30, effort="fast")
     with open_source(SAMPLES / "bunny.mp4") as source:
-        text = plot_report(container, source, tmp_path / "a.png", Workers())
+        text = plot(container, source, tmp_path / "a.png")
     worst, overall = re.fullmatch(r"the worst is frame \d+, at (.*) dB .* (.*) dB.*", text).groups()
     assert float(worst) < 30 <= float(overall) < 30.2
     red, green, blue, _ = np.moveaxis(np.asarray(Image.open(tmp_path / "a.png"), int), -1, 0)
@@ -106,7 +109,7 @@ def test_video_is_drawn_in_colour(tmp_path):
 )
 def test_a_file_without_error(data, tmp_path):
     source = array_source(data)
-    text = plot_report(encoded(source, lossless=True), source, tmp_path / "a.png", Workers(1))
+    text = plot(encoded(source, lossless=True), source, tmp_path / "a.png")
     assert re.fullmatch("no (row|slice) has any error", text)
     assert Image.open(tmp_path / "a.png").width > 1000
 
@@ -115,7 +118,7 @@ def test_refusals(tmp_path):
     source = array_source(with_event((6, 8, 8), 1))
     container = encoded(source, psnr=40)
     with pytest.raises(tensorzip.ArgumentError, match="must end in"):
-        plot_report(container, source, tmp_path / "a.txt", Workers(1))
+        plot(container, source, tmp_path / "a.txt")
     with pytest.raises(tensorzip.InputError, match="the file that was encoded"):
-        plot_report(container, array_source(np.ones((3, 3))), tmp_path / "a.png", Workers(1))
+        plot(container, array_source(np.ones((3, 3))), tmp_path / "a.png")
     assert not list(tmp_path.iterdir())

@@ -1,0 +1,93 @@
+"""A variable's original and decoded samples, read side by side, and the errors between them."""
+
+from collections.abc import Iterator
+from itertools import chain, zip_longest
+from typing import NamedTuple
+
+import numpy as np
+
+from tensorzip.codec.holes import find_holes
+from tensorzip.codec.rounding import errors_of, work_dtype
+from tensorzip.core.dataset import Planes, Slab, Source, Variable, slab_boxes
+from tensorzip.core.regions import Box, grid_boxes, shifted, whole
+from tensorzip.errors import InputError
+from tensorzip.storage.regrouping import regrouped
+
+PIECE_SAMPLES = 1 << 20
+"""Errors are computed for at most this many samples at a time, which bounds the memory."""
+
+
+class SlabPair(NamedTuple):
+    box: Box
+    original: Planes
+    decoded: Planes
+
+
+class Piece(NamedTuple):
+    """A box of one plane with its errors. The arrays keep all the axes of the variable."""
+
+    plane: int
+    box: Box
+    """The box is in the plane's own coordinates."""
+    errors: np.ndarray
+    """These are decoded minus original, in stored units, and 0 at the holes."""
+    holes: np.ndarray | None
+    extrema: np.ndarray | None
+    """These are the original's minimum and maximum, or None if every sample is a hole."""
+
+
+def wrong_original(difference: str) -> InputError:
+    return InputError(f"the original has {difference}; give the file that was encoded")
+
+
+def paired(original: Source, decoded: Source, index: int) -> Iterator[SlabPair]:
+    """Read variable `index` of `decoded` and its original once, in slabs of the same boxes."""
+    variable = decoded.description.variables[index]
+    originals = _small_slabs(original.slabs(_counterpart(original, variable)), variable)
+    for first, second in zip_longest(originals, _small_slabs(decoded.slabs(index), variable)):
+        if first is None or second is None:
+            raise wrong_original("another number of frames")
+        yield SlabPair(first.box, first.planes, second.planes)
+
+
+def pieces(pair: SlabPair, variable: Variable, fills: np.ndarray) -> Iterator[Piece]:
+    """Compute the errors of a pair of slabs, and check that the holes were kept."""
+    for plane, origin in enumerate(variable.plane_boxes(pair.box)):
+        shape = pair.original[plane].shape
+        cell = (*shape[:-2], max(PIECE_SAMPLES // shape[-1], 1), PIECE_SAMPLES)
+        for box in grid_boxes(shape, cell):
+            original, decoded = pair.original[plane][box], pair.decoded[plane][box]
+            holes, extrema = find_holes(original, fills)
+            if holes is not None and not np.array_equal(
+                original[holes], decoded[holes], equal_nan=True
+            ):
+                raise wrong_original("other missing values")
+            errors = errors_of(original, decoded, holes, work_dtype(extrema))
+            is_empty = holes is not None and holes.all()
+            yield Piece(
+                plane, shifted(box, origin, 1), errors, holes, None if is_empty else extrema
+            )
+
+
+def _small_slabs(slabs: Iterator[Slab], variable: Variable) -> Iterator[Slab]:
+    """Regroup slabs to about the size of a piece, so that most are views and few are copies."""
+    boxes = slab_boxes(variable, PIECE_SAMPLES * variable.dtype.itemsize)
+    # Only a stream that is too long can fill a box past the end.
+    past_the_end = (slice(variable.shape[0], variable.shape[0] + 1), *whole(variable.shape[1:]))
+    return regrouped((slab.planes for slab in slabs), variable, chain(boxes, [past_the_end]))
+
+
+def _counterpart(original: Source, variable: Variable) -> int:
+    """Find the index of the original's variable that `variable` was encoded from."""
+    candidates = original.description.variables
+    for index, other in enumerate(candidates):
+        other = other.with_length(other.shape[0] or variable.shape[0])
+        named = other.name == variable.name or len(candidates) == 1
+        if named and (other.plane_shapes, other.dtype, other.transposed) == (
+            variable.plane_shapes,
+            variable.dtype,
+            variable.transposed,
+        ):
+            return index
+    shape = "×".join(map(str, variable.listed(variable.shape)))
+    raise wrong_original(f"no {variable.dtype} array of {shape} in the same layout")
