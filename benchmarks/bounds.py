@@ -19,7 +19,7 @@ SHARES = (1e-2, 1e-3)
 
 
 def bounded(name, array, share):
-    """How many times smaller than the better peer, and faster than SPERR."""
+    """Return how many times smaller we are than the better peer, and faster than SPERR."""
     bound = share * value_range(array)
     seconds, data = timed(partial(tensorzip.compress, array, max_error=bound), 2)
     assert np.abs(tensorzip.decompress(data) - array.astype(np.float64)).max() <= bound

@@ -3,10 +3,11 @@
 import os
 import subprocess
 import sys
-import time
+from functools import partial
 from pathlib import Path
 
 import imageio_ffmpeg
+from measuring import timed
 
 TENSORZIP = str(Path(sys.executable).with_name("tensorzip"))
 FFMPEG = (imageio_ffmpeg.get_ffmpeg_exe(), "-v", "error", "-nostdin", "-y")
@@ -19,17 +20,13 @@ _REPORT_PEAK = (
 
 
 def seconds_of(*command, repeats=1):
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        subprocess.run(list(map(os.fspath, command)), check=True, stdout=subprocess.DEVNULL)
-        times.append(time.perf_counter() - start)
-    return min(times)
+    run = partial(subprocess.run, command, check=True, stdout=subprocess.DEVNULL)
+    return timed(run, repeats)[0]
 
 
 def seconds_and_megabytes(*command):
     """The memory is that of the largest process, mapped pages included (Linux)."""
-    start = time.perf_counter()
     arguments = [sys.executable, "-S", "-c", _REPORT_PEAK, *map(os.fspath, command)]
-    kibibytes = subprocess.run(arguments, check=True, stdout=subprocess.PIPE).stdout
-    return time.perf_counter() - start, int(kibibytes) * 1024 / 1e6
+    run = partial(subprocess.check_output, arguments)
+    seconds, kibibytes = timed(run, 1)
+    return seconds, int(kibibytes) * 1024 / 1e6

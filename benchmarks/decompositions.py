@@ -24,7 +24,7 @@ CP_PEER_SWEEPS = 25
 
 
 def peers(method, array, ranks):
-    """For each peer, its decomposition and the function that reconstructs the result."""
+    """Give each peer's decomposition and the function that reconstructs the result."""
     floats, ranks = array.astype(float), list(ranks)
     dense = pyttb.tensor(floats)
     tensorly_run, pyttb_run = {
@@ -46,7 +46,7 @@ def peers(method, array, ranks):
 
 
 def ours(method, array, ranks, target):
-    """Our run with default options; for CP, with the fewest sweeps that reach `target` dB."""
+    """Prepare our run with default options. CP gets the fewest sweeps that reach `target` dB."""
     if method == "compress":
         return partial(compress, array, ranks=ranks)
     if method != "cp_als":

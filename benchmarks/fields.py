@@ -4,7 +4,7 @@ import numpy as np
 
 
 def field(shape, seed=0, noise=0.003):
-    """Waves of many lengths, plus a little noise, as float32 with a spread of about 1."""
+    """Make waves of many lengths, plus a little noise, as float32 with a spread of about 1."""
     rng = np.random.default_rng(seed)
     frequencies = np.meshgrid(
         *map(np.fft.fftfreq, shape[:-1]), np.fft.rfftfreq(shape[-1]), indexing="ij", sparse=True

@@ -6,7 +6,8 @@ python benchmarks/format_io.py [--side 256] [--repeats 5] [FORMAT ...]
 import argparse
 import shutil
 import tempfile
-import time
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import h5py
@@ -17,6 +18,7 @@ import nrrd
 import numpy as np
 import tifffile
 import zarr
+from measuring import timed_in_turns
 
 from tensorzip import formats
 from tensorzip.core.dataset import ArraySource
@@ -109,23 +111,17 @@ def read_through_us(path):
 
 
 def in_memory(source, array):
-    """The source as a decoder would offer it, with no file to read."""
+    """Offer the source as a decoder would, with no file to read."""
     held = ArraySource(source.description, (array.view(source.description.variables[0].dtype),))
     held.attachments = source.attachments
     return held
 
 
-def best_seconds(actions, repeats, scratch):
-    """The actions take turns, so that a busy machine slows them alike."""
-    best = [float("inf")] * len(actions)
-    for _ in range(repeats):
-        for index, action in enumerate(actions):
-            scratch.mkdir()
-            start = time.perf_counter()
-            action()
-            best[index] = min(best[index], time.perf_counter() - start)
-            shutil.rmtree(scratch)
-    return best
+@contextmanager
+def empty_folder(path):
+    path.mkdir()
+    yield
+    shutil.rmtree(path)
 
 
 def measure(case, array, repeats, folder):
@@ -141,7 +137,8 @@ def measure(case, array, repeats, folder):
             lambda: formats.write_source(held, output),
             lambda: write(output, array, **settings),
         ]
-        return best_seconds(actions, repeats, output.parent)
+        scratch = partial(empty_folder, output.parent)
+        return [seconds for seconds, _ in timed_in_turns(actions, repeats, around=scratch)]
 
 
 def main():

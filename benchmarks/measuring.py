@@ -2,19 +2,31 @@
 
 import argparse
 import time
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
 
 
-def timed(run, repeats=3):
-    """The best wall time, and the last result."""
-    times = []
+def timed_in_turns(runs, repeats=3, clock=time.perf_counter, around=nullcontext):
+    """Give each run's best time and last result.
+
+    The runs take turns, so that a busy machine slows them alike. Each happens inside the context
+    `around()`, which is not timed.
+    """
+    best = [(float("inf"), None)] * len(runs)
     for _ in range(repeats):
-        start = time.perf_counter()
-        result = run()
-        times.append(time.perf_counter() - start)
-    return min(times), result
+        for index, run in enumerate(runs):
+            with around():
+                start = clock()
+                result = run()
+                best[index] = min(best[index][0], clock() - start), result
+    return best
+
+
+def timed(run, repeats=3, clock=time.perf_counter):
+    """Give the best time and the last result of one run."""
+    return timed_in_turns([run], repeats, clock)[0]
 
 
 def value_range(array):
@@ -44,7 +56,7 @@ def folder_parser(doc):
 
 
 def arrays_in(options):
-    """The name and the content of each array that the options select."""
+    """Give the name and the content of each array that the options select."""
     paths = sorted(options.folder.glob("*.npy"))
     paths = [path for path in paths if not options.only or path.stem in options.only]
     if not paths:

@@ -21,7 +21,7 @@ LIVE = ("sperr", "sz3", "zfp")
 
 
 def recorded_rows(name, array):
-    """The rows of peer_sizes.csv for an array, or for any other array rows with no sizes."""
+    """Read an array's rows of peer_sizes.csv. An array that has none gets rows with no sizes."""
     with open(RECORDED) as file:
         rows = [each for each in csv.DictReader(file) if each["array"] == name]
     levels = (35, 40, 45) if array.dtype == np.uint8 else (45, 60, 80)
@@ -59,7 +59,7 @@ class Peer:
         return imagecodecs.sperr_decode(data, numthreads=2)
 
     def setting_for(self, target):
-        """The setting, of those tried, whose measured PSNR is nearest; and its size at `target`."""
+        """Search for the setting whose PSNR is nearest `target`, and estimate the size there."""
         error, tried = 2 * value_range(self.array) * 10 ** (-target / 20), []
         for _ in range(6):
             data = self.encode(error)

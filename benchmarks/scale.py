@@ -20,11 +20,11 @@ SIDE = 1024
 
 
 def write_volume(folder, slices):
-    """A periodic field, repeated at varying strength."""
-    path, block = folder / f"volume_{SIDE}x{SIDE}x{slices}_float32.raw", field((128, 256, 256))
+    """Write a periodic field, repeated at varying strength."""
+    path, cube = folder / f"volume_{SIDE}x{SIDE}x{slices}_float32.raw", field((128, 256, 256))
     with open(path, "wb") as file:
         for index in range(slices):
-            np.tile(block[index % 128] * np.float32(1 + 0.2 * np.sin(index / 40)), (4, 4)).tofile(
+            np.tile(cube[index % 128] * np.float32(1 + 0.2 * np.sin(index / 40)), (4, 4)).tofile(
                 file
             )
     return path

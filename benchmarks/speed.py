@@ -20,7 +20,7 @@ ONE_THREAD = "default, one thread"
 
 
 def coders(array, level, efforts):
-    """For each contender, its encoder and its decoder."""
+    """Give each contender's name, encoder and decoder."""
     for name in LIVE:
         peer = Peer(name, array)
         yield NAMES[name], partial(peer.encode, peer.setting_for(level)[0]), peer.decode
@@ -35,7 +35,7 @@ def coders(array, level, efforts):
 
 
 def matrix_rate():
-    """Multiply-adds a second in float32, on all cores."""
+    """Measure the multiply-adds a second in float32, on all cores."""
     matrix = np.ones((2048, 2048), np.float32)
     return 2048**3 / timed(lambda: matrix @ matrix, 5)[0]
 

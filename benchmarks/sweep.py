@@ -2,30 +2,25 @@
 
 import argparse
 import time
-from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
+from measuring import timed
 
 import tensorzip
 from tensorzip.analysis.sweep import sweep
 from tensorzip.api import array_source
 from tensorzip.parallel.workers import Workers
 
-T = TypeVar("T")
-
-
-def timed(function: Callable[[], T]) -> tuple[T, float]:
-    """In processor time, which other programs on the machine disturb least."""
-    start = time.process_time()
-    return function(), time.process_time() - start
+# Other programs on the machine disturb processor time least.
+cpu_timed = partial(timed, repeats=1, clock=time.process_time)
 
 
 def check(path: Path, every: int, ranks: bool) -> None:
     array = np.ascontiguousarray(np.load(path))
-    _, encode_time = timed(lambda: tensorzip.compress(array))
-    result, sweep_time = timed(lambda: sweep(array_source(array), Workers()))
+    encode_time, _ = cpu_timed(lambda: tensorzip.compress(array))
+    sweep_time, result = cpu_timed(lambda: sweep(array_source(array), Workers()))
     noise = f"{result.noise_psnr:.1f} dB" if result.noise_psnr else "none"
     print(f"{path.stem}: {sweep_time / encode_time:.1f} default encodes, noise floor {noise}")
     for point in result.points[::every]:

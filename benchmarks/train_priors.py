@@ -2,7 +2,7 @@
 
     python benchmarks/train_priors.py FOLDER
 
-The tables are part of the format: new ones need a new format version and new golden files.
+The tables are cropped of the format: new ones need a new format version and new golden files.
 The mix is random crops of the folder's arrays, in every orientation, plus synthetic fields.
 """
 
@@ -26,7 +26,7 @@ ROUNDS = 2
 
 
 def synthetic(rng):
-    """Random fields of several spectral slopes, and nested blobs."""
+    """Make random fields of several spectral slopes, and nested blobs."""
     for slope in (1.0, 1.8, 2.6):
         shape = (48, 64, 80)
         frequency = np.sqrt(
@@ -41,9 +41,9 @@ def crop(array, rng):
     scale = min((rng.uniform(*CROP_SAMPLES) / array.size) ** (1 / array.ndim), 1)
     sides = [min(n, max(12, round(n * scale * rng.uniform(0.7, 1.4)))) for n in array.shape]
     starts = [rng.integers(0, n - side + 1) for n, side in zip(array.shape, sides, strict=True)]
-    part = array[tuple(slice(a, a + side) for a, side in zip(starts, sides, strict=True))]
+    cropped = array[tuple(slice(a, a + side) for a, side in zip(starts, sides, strict=True))]
     return np.ascontiguousarray(
-        part.transpose(rng.permutation(array.ndim)) if rng.random() < 0.3 else part
+        cropped.transpose(rng.permutation(array.ndim)) if rng.random() < 0.3 else cropped
     )
 
 
@@ -56,20 +56,20 @@ def jobs(array, rng):
     yield crop(array, rng), {"ranks": int(rng.integers(6, 40))}
     for share in (1e-2, 1e-3):
         yield crop(array, rng), {"max_error": share * float(np.ptp(array))}
-    part = crop(array, rng)
-    yield part, {"lossless": True}
+    cropped = crop(array, rng)
+    yield cropped, {"lossless": True}
     for levels in (2, 6):
-        edges = np.quantile(part, np.arange(1, levels) / levels)
-        smooth = tensorzip.decompress(tensorzip.compress(part, ranks=8))
+        edges = np.quantile(cropped, np.arange(1, levels) / levels)
+        smooth = tensorzip.decompress(tensorzip.compress(cropped, ranks=8))
         yield np.searchsorted(edges, smooth).astype(np.uint8), {"lossless": True}
 
 
 def train(arrays, rng):
     total = np.zeros(tables.PRIORS_SHAPE)
     for array in arrays:
-        for part, options in list(jobs(array, rng)):
+        for cropped, options in list(jobs(array, rng)):
             entropy.TALLY = tally = np.zeros(tables.PRIORS_SHAPE, np.uintc)
-            tensorzip.compress(part, threads=1, **options)
+            tensorzip.compress(cropped, threads=1, **options)
             entropy.TALLY = None
             # A long stream soon outgrows its priors, so it counts for less than its length.
             total += tally / np.sqrt(1 + tally.sum(axis=1, keepdims=True) / 100)

@@ -9,12 +9,13 @@ same codec. Each figure is the best of the repeats.
 import argparse
 import subprocess
 import tempfile
-import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
+
+from measuring import timed_in_turns
 
 from tensorzip.core.dataset import Slab, Source
 from tensorzip.formats import video
@@ -52,13 +53,8 @@ def run_alone(*arguments: str) -> None:
 
 
 def compare(label: str, ours: Callable[[], object], alone: list[str], repeats: int) -> None:
-    best = [float("inf")] * 2
-    for _ in range(repeats):
-        for index, job in enumerate((ours, lambda: run_alone(*alone))):
-            start = time.perf_counter()
-            job()
-            best[index] = min(best[index], time.perf_counter() - start)
-    print(f"{label:28} {best[0]:9.3f} {best[1]:9.3f} {best[0] / best[1]:6.2f}")
+    (seconds, _), (theirs, _) = timed_in_turns([ours, lambda: run_alone(*alone)], repeats)
+    print(f"{label:28} {seconds:9.3f} {theirs:9.3f} {seconds / theirs:6.2f}")
 
 
 def time_reading(path: Path, repeats: int) -> None:

@@ -142,9 +142,9 @@ def main():
                 time_case(folder, f"{side}³", cube, options)
         for title, array in kinds():
             time_case(folder, title, array, {})
-        for part in (time_formats, time_commands, time_batch):
+        for section in (time_formats, time_commands, time_batch):
             print()
-            part(folder)
+            section(folder)
 
 
 if __name__ == "__main__":
