@@ -18,28 +18,29 @@ def read_brick(payload, variable, shapes, modelled):
     if method == EXACT:
         return [read_exact(fields.blob(), shape, dtype) for shape in shapes]
     flags = fields.varint()
-    marks = fields.samples(dtype, 3 * len(shapes)).reshape(-1, 3).astype(np.float64)
+    samples = fields.samples(dtype, 3 * len(shapes)).reshape(-1, 3).astype(np.float64)
+    extrema, centres = samples[:, :2], samples[:, 2]
     step = 2 ** (fields.signed() / 512) if method == TILES else None
     holes = [fields.blob() if flags & 4 else b"" for _ in shapes]
-    allowed = fields.real() if flags & 8 else 0
-    stream = Stream(fields.rest()) if method == TILES or allowed else None
+    tolerance = fields.real() if flags & 8 else 0
+    stream = Stream(fields.rest()) if method == TILES or tolerance else None
 
     if method == TILES:
         planes = [read_plane(stream, shape, bool(flags & 1)) for shape in shapes]
         if variable.colour.startswith("RGB"):
             planes[:3] = to_rgb(*planes[:3])
-        planes = [plane * step + centre for plane, centre in zip(planes, marks[:, 2], strict=True)]
+        planes = [plane * step + centre for plane, centre in zip(planes, centres, strict=True)]
     elif method == FLAT:
-        planes = list(map(np.full, shapes, marks[:, 2]))
+        planes = list(map(np.full, shapes, centres))
     else:
         planes = modelled
 
     results = []
-    for values, (low, high, _), coded_holes in zip(planes, marks, holes, strict=True):
-        if allowed:
+    for values, (minimum, maximum), coded_holes in zip(planes, extrema, holes, strict=True):
+        if tolerance:
             levels = read_integers(stream, values.shape, CORRECTION)
-            values = np.clip(values, low, high) + 2 * allowed * levels
-        results.append(to_samples(values, low, high, variable))
+            values = np.clip(values, minimum, maximum) + 2 * tolerance * levels
+        results.append(to_samples(values, minimum, maximum, variable))
         if coded_holes:
             restore_holes(results[-1], coded_holes)
     if stream:
@@ -52,14 +53,14 @@ def to_rgb(p, q, r):
     return p + q + r, p - 2 * r, p - q + r
 
 
-def to_samples(values, low, high, variable):
+def to_samples(values, minimum, maximum, variable):
     dtype, is_float = variable.dtype, variable.dtype.kind == "f"
-    values = np.clip(values, float(low), float(high))
+    values = np.clip(values, float(minimum), float(maximum))
     samples = (values if is_float else np.rint(values)).astype(dtype)
     with np.errstate(over="ignore"):
         fills = [dtype.type(fill) if is_float else fill for fill in variable.fill_values]
-    for fill in sorted(fill for fill in fills if low < fill < high):
-        samples[samples == fill] = np.nextafter(fill, dtype.type(high)) if is_float else fill + 1
+    for fill in sorted(fill for fill in fills if minimum < fill < maximum):
+        samples[samples == fill] = np.nextafter(fill, dtype.type(maximum)) if is_float else fill + 1
     return samples
 
 

@@ -49,7 +49,7 @@ def read_variable(fields):
     subsampling = fields.varints(2) if "U" in v.colour else [1, 1]
     axes = fields.varint()
     v.shape, v.brick = fields.varints(axes), fields.varints(axes)
-    v.tile = fields.varints(axes) if flags & 32 else None
+    v.model_shape = fields.varints(axes) if flags & 32 else None
     v.name = fields.text()
     v.axes = [fields.text() for _ in range(axes)] if flags & 8 else []
     v.fill_values = fields.reals(fields.varint())

@@ -29,19 +29,19 @@ def decode_variable(variable, models, bricks):
     modelled = [np.zeros(box_shape(plane_box(whole, steps))) for steps in plane_steps]
     planes = [np.zeros(each.shape, variable.dtype) for each in modelled]
 
-    tiles = grid(shape, variable.tile, shape) if variable.tile else []
-    for tile, payload in zip(tiles, models, strict=True):
-        model = read_model(payload, variable, box_shape(tile))
-        assert model.mended == bool(bricks)
+    model_boxes = grid(shape, variable.model_shape, shape) if variable.model_shape else []
+    for model_box, payload in zip(model_boxes, models, strict=True):
+        model = read_model(payload, variable, box_shape(model_box))
+        assert model.has_bricks == bool(bricks)
         for index, steps in enumerate(plane_steps):
-            values, box = model.planes[index], plane_box(tile, steps)
+            values, box = model.planes[index], plane_box(model_box, steps)
             modelled[index][box] = values
-            planes[index][box] = to_samples(values, *model.ends[index], variable)
-    if tiles and not bricks:
+            planes[index][box] = to_samples(values, *model.extrema[index], variable)
+    if model_boxes and not bricks:
         return planes
 
     for brick, payload in zip(
-        grid(shape, variable.brick, variable.tile or shape), bricks, strict=True
+        grid(shape, variable.brick, variable.model_shape or shape), bricks, strict=True
     ):
         boxes = [plane_box(brick, steps) for steps in plane_steps]
         values = [each[box] for each, box in zip(modelled, boxes, strict=True)]

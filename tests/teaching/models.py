@@ -12,11 +12,11 @@ from teaching.stream import SCALAR, Stream
 from teaching.tiles import expand, inverse_dct, read_core, read_factor
 
 
-def read_model(payload, variable, tile_shape):
+def read_model(payload, variable, model_shape):
     fields, planes = Fields(payload), len(variable.plane_steps)
-    shape = [*tile_shape, planes] if variable.colour else list(tile_shape)
+    shape = [*model_shape, planes] if variable.colour else list(model_shape)
     flags, quantiser, count = fields.varints(3)
-    ends = fields.samples(variable.dtype, 2 * planes).reshape(planes, 2)
+    extrema = fields.samples(variable.dtype, 2 * planes).reshape(planes, 2)
     blocks = [fields.varints(1 if flags & 1 else len(shape)) for _ in range(count)]
     parameters, stream = Fields(fields.blob()), Stream(fields.rest())
     read_block, tensor = (read_auto, read_fixed, read_log)[quantiser], np.zeros(shape)
@@ -28,7 +28,7 @@ def read_model(payload, variable, tile_shape):
         subsampled(tensor[..., plane] if variable.colour else tensor, steps)
         for plane, steps in enumerate(variable.plane_steps)
     ]
-    return SimpleNamespace(planes=values, ends=ends, mended=bool(flags & 4))
+    return SimpleNamespace(planes=values, extrema=extrema, has_bricks=bool(flags & 4))
 
 
 def expand_cp(weights, factors):
