@@ -174,11 +174,10 @@ def test_a_downsampled_region_is_the_box_filter_of_each_plane(name, draws):
         ]
         expected = box_means(plane[part], steps)
         np.testing.assert_array_equal(np.isfinite(ours), np.isfinite(expected))
-        # The factors give means of samples that are not yet clamped, rounded or corrected.
-        valid, span = np.isfinite(expected), np.ptp(full[np.isfinite(full)])
-        off = np.abs(ours[valid] - expected[valid]) - (full.dtype.kind != "f")
-        assert off.max(initial=0) <= 0.03 * span
-        assert not off.size or np.median(off) <= (0.01 if name == "bounded" else 1e-3) * span
+        valid = np.isfinite(expected)
+        # Integers are rounded, and a product of another shape may round a sample the other way.
+        tolerance = 1e-5 if full.dtype.kind == "f" else 1
+        np.testing.assert_allclose(ours[valid], expected[valid], atol=tolerance)
 
 
 def as_decoded(values, full):
@@ -210,6 +209,13 @@ def test_each_tile_has_its_model():
     for tile, box in enumerate(boxes):
         values = np.rint(tensorzip.read_model(data, tile=tile).reconstruct())
         assert_same(full[box], as_decoded(values, full[box]))
+
+
+@pytest.mark.parametrize("target", [{"psnr": 25}, {"ranks": 3}], ids=str)
+def test_a_downsampled_array_is_the_mean_of_the_clamped_samples(target):
+    data = compress(Case((24, 40, 48), "u1", "saturated", scale=1).build()[0], **target)
+    means = box_means(tensorzip.decompress(data), (4, 4, 4))
+    assert np.abs(tensorzip.decompress(data, downsample=4) - means).max() <= 0.5
 
 
 def test_a_colour_model_gives_each_plane():
