@@ -13,8 +13,8 @@ from tensorzip.core.regions import Box, grid_boxes, shifted, whole
 from tensorzip.errors import InputError
 from tensorzip.storage.regrouping import regrouped
 
-PIECE_SAMPLES = 1 << 20
-"""Errors are computed for at most this many samples at a time, which bounds the memory."""
+PIECE_SAMPLES = 1 << 18
+"""Errors are computed for at most this many samples at a time. More would cost page faults."""
 
 
 class SlabPair(NamedTuple):
