@@ -19,7 +19,7 @@ from measuring import timed_in_turns
 
 from tensorzip.core.dataset import Slab, Source
 from tensorzip.formats import video
-from tensorzip.formats.options import ReadOptions, WriteOptions
+from tensorzip.formats.common.options import ReadOptions, WriteOptions
 from tensorzip.formats.video import containers, ffmpeg, frames
 from tensorzip.formats.video.clip import Clip
 

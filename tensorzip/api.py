@@ -19,7 +19,7 @@ from tensorzip.core.settings import Settings, whole_numbers
 from tensorzip.decoder.archive import Archive
 from tensorzip.decoder.selection import Selection
 from tensorzip.errors import ArgumentError, TensorzipWarning
-from tensorzip.formats.arrays import user_array
+from tensorzip.formats.common.arrays import user_array
 from tensorzip.lazy import LazyArray, check_fits_in_memory
 from tensorzip.parallel import open_workers
 from tensorzip.parallel.workers import Workers

@@ -11,7 +11,7 @@ from tensorzip.core.dataset import Variable
 from tensorzip.core.regions import shifted
 from tensorzip.decoder.variable import VariableDecoder
 from tensorzip.errors import LimitError
-from tensorzip.formats.arrays import user_array, user_shape
+from tensorzip.formats.common.arrays import user_array, user_shape
 
 
 class LazyArray:

@@ -17,7 +17,7 @@ from tensorzip.core.dataset import Source
 from tensorzip.core.settings import whole_numbers
 from tensorzip.decoder.selection import Selection
 from tensorzip.errors import ArgumentError
-from tensorzip.formats.options import WriteOptions
+from tensorzip.formats.common.options import WriteOptions
 from tensorzip.parallel.workers import Workers
 
 

@@ -19,7 +19,7 @@ from tensorzip.container.report import Report
 from tensorzip.core.dataset import Source
 from tensorzip.core.settings import CHOICES, Settings
 from tensorzip.errors import ArgumentError, OutputError, TensorzipError
-from tensorzip.formats.options import ReadOptions
+from tensorzip.formats.common.options import ReadOptions
 from tensorzip.parallel.workers import Workers
 
 
@@ -185,7 +185,7 @@ class _Encoder:
 
 def _samples(source: Source) -> int:
     """A video's length is only an estimate, and a stream's is 0."""
-    frames = getattr(source, "frames_hint", 0)
+    frames = source.frames_hint
     return sum(
         each.with_length(each.shape[0] or frames).samples for each in source.description.variables
     )

@@ -14,20 +14,20 @@ from tensorzip.cli.batch import SMALL_BYTES, is_small
 from tensorzip.container.reader import Container
 from tensorzip.core.dataset import Source
 from tensorzip.errors import ArgumentError, InputError, TensorzipError
-from tensorzip.formats import names
-from tensorzip.formats.options import ReadOptions
+from tensorzip.formats import registry
+from tensorzip.formats.common import names
+from tensorzip.formats.common.options import ReadOptions
 from tensorzip.storage.pipes import copied_to_file
 
 PIPE = "-"
 SUFFIX = ".tzp"
 _LISTED = 5
-_VIDEO_RATIO = 50
 
 
 @dataclass(frozen=True)
 class Input:
     argument: str
-    """As it was given, or found in a tree."""
+    """The path as it was given, or as it was found in a tree."""
     branch: Path = Path()
     """Its folder, from the root of the tree that it was found in."""
 
@@ -53,19 +53,20 @@ class Input:
 
     @property
     def stem(self) -> str:
-        """Of a .tzp."""
+        """The name of a .tzp without its suffix."""
         return self.path.stem if is_tzp(self.path) else self.path.name
 
     def files(self, options: ReadOptions) -> list[Path]:
-        """Those of a source. One that cannot be read is reported when it is opened."""
+        """The files of a source. A source that cannot be read is reported when it is opened."""
         with suppress(TensorzipError, OSError):
             return [] if self.is_pipe else formats.source_paths(self.path, options)
         return []
 
     def is_small(self, files: Sequence[Path]) -> bool:
         """Whether a source of these `files` holds few samples, judged without opening it."""
-        swelling = _VIDEO_RATIO if names.kind_by_name(self.argument) == "video" else 1
-        return sum(os.path.getsize(f) for f in files if f.exists()) * swelling <= SMALL_BYTES
+        found = registry.by_suffix(self.argument)
+        ratio = found.usual_ratio if found else 1
+        return sum(os.path.getsize(f) for f in files if f.exists()) * ratio <= SMALL_BYTES
 
     def is_small_archive(self) -> bool:
         with suppress(TensorzipError, OSError):
@@ -103,7 +104,7 @@ def is_tzp(path: Path) -> bool:
 
 
 def find_sources(arguments: Sequence[str], recursive: bool, quiet: bool = False) -> list[Input]:
-    """Inputs to encode. The files of a tree that are passed over get a note."""
+    """Find the inputs to encode. The files of a tree that are passed over get a note."""
     if len(arguments) > 1 and all(map(_is_picture, arguments)):
         raise ArgumentError(
             "slices make one input only as their folder, or as a pattern in quotes: "
@@ -128,7 +129,7 @@ def find_archives(arguments: Sequence[str], recursive: bool) -> list[Input]:
 
 
 def _is_picture(argument: str) -> bool:
-    return names.kind_by_name(argument) == "images" and os.path.isfile(argument)
+    return registry.by_suffix(argument) is registry.IMAGES and os.path.isfile(argument)
 
 
 def _find(

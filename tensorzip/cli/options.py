@@ -7,12 +7,12 @@ from typing import Any
 
 import click
 
-from tensorzip.formats.options import ReadOptions
+from tensorzip.formats.common.options import ReadOptions
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 PATH = click.Path(readable=False, allow_dash=True)
-"""Unchecked, since a file that cannot be read is one failure of a batch and not wrong usage."""
+"""A path is not checked, as a file that cannot be read is one failure of a batch, not misuse."""
 
 
 class _Numbers(click.ParamType):
@@ -59,7 +59,13 @@ scheduler = click.option(
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object a file.")
 
 _reading = together(
-    click.option("--variable", metavar="NAME", help="One array of a file that holds several."),
+    click.option(
+        "--variable",
+        "variables",
+        multiple=True,
+        metavar="NAME",
+        help="An array of a file that holds several; may be repeated.",
+    ),
     click.option("--dims", type=NUMBERS, metavar="X,Y,Z", help="Raw: sizes, fastest axis first."),
     click.option("--shape", type=NUMBERS, metavar="Z,Y,X", help="Raw: sizes in NumPy's order."),
     click.option("--dtype", metavar="TYPE", help="Raw: uint8, int16, float32 and so on."),

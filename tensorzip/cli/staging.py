@@ -11,7 +11,7 @@ from pathlib import Path
 
 from tensorzip.cli import interrupts
 from tensorzip.errors import OutputError
-from tensorzip.formats import names
+from tensorzip.formats.common import names
 
 _PART_OF_ZARR = re.compile(r"zarr\.json|\.zarray|\.zattrs|(c[./])?\d+([./]\d+)*")
 
@@ -84,7 +84,7 @@ class Stager:
 
 
 def _identity(path: Path | int) -> tuple[int, int] | None:
-    """The same for every name of a file, through links of either kind."""
+    """The result is the same for every name of a file, through links of either kind."""
     try:
         status = os.stat(path)
     except (OSError, ValueError):

@@ -18,7 +18,7 @@ from tensorzip.container.report import Report
 from tensorzip.core.dataset import Source
 from tensorzip.core.versions import MAGIC
 from tensorzip.errors import ArgumentError, InputError
-from tensorzip.formats.options import ReadOptions
+from tensorzip.formats.common.options import ReadOptions
 from tensorzip.parallel.workers import Workers
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from tensorzip.container.reader import Container
 from tensorzip.core.settings import Settings
 from tensorzip.errors import DamagedError
-from tensorzip.formats.options import ReadOptions
+from tensorzip.formats.common.options import ReadOptions
 
 _VARIABLE = "--variable"
 
@@ -18,17 +18,16 @@ def label_of(settings: Settings, read: ReadOptions) -> str:
         "--dtype": read.dtype,
         "--endian": read.endian != ReadOptions.endian and read.endian,
         "--offset": read.offset,
-        _VARIABLE: read.variable,
     }
     flags = [f"{flag} {value}" for flag, value in values.items() if value]
+    flags += [f"{_VARIABLE} {name}" for name in read.variables]
     return " ".join(filter(None, [str(settings), "" if read.audio else "--no-audio", *flags]))
 
 
 def options_for_original(container: Container, given: ReadOptions) -> ReadOptions:
     """Read the original as the encoder did, wherever the user does not say otherwise."""
     description = container.description
-    variable = given.variable or container.header.settings.partition(f"{_VARIABLE} ")[2]
-    options = replace(given, variable=variable or None, audio=False)
+    options = replace(given, variables=given.variables or _picked(container), audio=False)
     if description.format != "raw" or given.dims or given.shape or not description.variables:
         return options
     stored = description.variables[0]
@@ -40,6 +39,16 @@ def options_for_original(container: Container, given: ReadOptions) -> ReadOption
         endian="big" if description.metadata.get("big_endian") else given.endian,
         offset=given.offset or max(0, description.size - stored.nbytes),
     )
+
+
+def _picked(container: Container) -> tuple[str, ...]:
+    """The values of --variable that make a reader choose the arrays which the archive holds."""
+    variables = container.description.variables
+    if any(each.name for each in variables):
+        return tuple(each.name for each in variables if not each.exact)
+    # A TIFF series or a Zarr group's array is stored without a name, so only the label has it.
+    name = container.header.settings.partition(f"{_VARIABLE} ")[2]
+    return (name,) if name else ()
 
 
 def check_checksums(container: Container) -> None:

@@ -12,7 +12,7 @@ from tensorzip.cli.inputs import Input, find_sources
 from tensorzip.cli.outputs import plot_paths
 from tensorzip.cli.staging import Stager
 from tensorzip.formats import stem
-from tensorzip.formats.options import ReadOptions
+from tensorzip.formats.common.options import ReadOptions
 from tensorzip.parallel.workers import Workers
 
 if TYPE_CHECKING:

@@ -7,6 +7,7 @@ from typing import Any, BinaryIO, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 
+from tensorzip.core.geometry import Geometry
 from tensorzip.core.regions import Box, Region, Shape, box_shape, grid_boxes, whole
 from tensorzip.errors import ArgumentError, listing
 
@@ -20,27 +21,13 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Window:
-    """Where a cropped or downsampled variable lies in the stored one, slowest axis first.
-
-    Sample i along an axis is the mean of the stored samples from `start + i * step` up to
-    `start + (i + 1) * step`, or up to `stop` where that comes first.
-    """
-
-    start: Shape
-    stop: Shape
-    step: Shape
-    full_shape: Shape
-
-
-@dataclass(frozen=True)
 class Variable:
     """An array of 2 to 5 axes, slowest first as the file stores it, in one or more planes."""
 
     shape: Shape
-    """Of the first plane. `shape[0]` is UNKNOWN_LENGTH for a stream that has not ended."""
+    """The first plane's shape. `shape[0]` is UNKNOWN_LENGTH for a stream that has not ended."""
     dtype: np.dtype
-    """Always in this machine's byte order."""
+    """The samples are always in this machine's byte order."""
     axes: tuple[str, ...] = ()
     """A name for each axis, or nothing for numbered axes."""
     name: str = ""
@@ -51,7 +38,7 @@ class Variable:
     colour: str = ""
     """One of COLOURS: a letter for each plane, or nothing for a single plane."""
     subsampling: tuple[int, int] = (1, 1)
-    """Along the last two axes, for the planes U and V: 1, 2 or 4."""
+    """The planes U and V are 1, 2 or 4 times coarser along each of the last two axes."""
     bits: int = 0
     """The depth that the source declares, which sets the peak of the PSNR; 0 if it has none."""
     video: bool = False
@@ -62,9 +49,23 @@ class Variable:
     offset: float = 0.0
     """Users see `stored * scale + offset`."""
     exact: bool = False
-    """Kept bit for bit whatever the target, as coordinates and flags are."""
-    window: Window | None = None
-    """Set on a partial decode, so that a writer can correct geometry, names and times."""
+    """It is kept bit for bit whatever the target, as coordinates and flags are."""
+    region: Region = ()
+    """The part of the stored variable that a partial decode gave; nothing for the whole of it.
+
+    A writer corrects geometry, names and times by it.
+    """
+    uncropped_shape: Shape = ()
+    """The shape that `region` lies in. Only `cropped` sets the two."""
+
+    @property
+    def full_shape(self) -> Shape:
+        """The shape that the source file had, before any crop or downsampling."""
+        return self.uncropped_shape or self.shape
+
+    @property
+    def is_scaled(self) -> bool:
+        return (self.scale, self.offset) != (1, 0)
 
     @property
     def plane_steps(self) -> tuple[Shape, ...]:
@@ -98,19 +99,25 @@ class Variable:
         return tuple(np.empty(shape, self.dtype) for shape in self.plane_shapes)
 
     def with_length(self, length: int) -> Self:
-        """With another length along the first axis."""
+        """The same variable with another length along the first axis."""
         return replace(self, shape=(length, *self.shape[1:]))
 
     def cropped(self, region: Region) -> Self:
         """The variable that a decode of `region` gives."""
         if region == tuple(map(range, self.shape)):
             return self
-        start, stop, step = zip(
-            *((part.start, part.stop, part.step) for part in region), strict=True
-        )
         return replace(
-            self, shape=tuple(map(len, region)), window=Window(start, stop, step, self.shape)
+            self, shape=tuple(map(len, region)), region=region, uncropped_shape=self.shape
         )
+
+    def permuted(self, order: Sequence[int]) -> Self:
+        """The variable with its axes in another order, as `numpy.transpose` takes it."""
+
+        def permute(values: tuple[T, ...]) -> tuple[T, ...]:
+            return values and tuple(values[axis] for axis in order)
+
+        full = replace(self, shape=permute(self.full_shape), axes=permute(self.axes))
+        return full.cropped(permute(self.region)) if self.region else full
 
     @property
     def axis_names(self) -> tuple[str, ...]:
@@ -161,7 +168,11 @@ class Source:
 
     description: Description
     notes: Sequence[str] = ()
-    """What the user should be told, such as what cannot be kept. Complete after `attachments`."""
+    """What the user should be told, such as what cannot be kept. `attachments` completes them."""
+    frames_hint: int = 0
+    """An estimate of the length of a variable whose length is unknown; 0 if there is none."""
+    carried_geometry: Geometry | None = None
+    """The geometry that a conversion brought along from another format."""
 
     def readers(self, index: int) -> tuple[BoxReader, ...] | None:
         """Random access to each plane of a variable, or None if it only reads in order."""
@@ -220,15 +231,19 @@ def read_box(variable: Variable, readers: Sequence[BoxReader], box: Box) -> Plan
     )
 
 
-def find_variable(names: Sequence[str], wanted: str) -> int:
-    """The index of the name that is `wanted`, either in full or without its groups."""
+def find_variable(names: Sequence[str], wanted: str, offered: Sequence[str] | None = None) -> int:
+    """The index of the name that is `wanted`, either in full or without its groups.
+
+    If there is none, the error lists the `offered` names, or else all.
+    """
     name = wanted.lstrip("/")
     found = [i for i, each in enumerate(names) if each == name] or [
         i for i, each in enumerate(names) if each.rpartition("/")[2] == name
     ]
     if len(found) != 1:
         cause = "several variables are" if found else "no variable is"
-        choices = listing([names[i] for i in found] or filter(None, names), 12)
+        offered = names if offered is None else offered
+        choices = listing([names[i] for i in found] or filter(None, offered), 12)
         fix = f"give --variable one of: {choices}" if choices else "leave out --variable"
         raise ArgumentError(f"{cause} named {wanted}; {fix}")
     return found[0]

@@ -4,7 +4,7 @@ import errno
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -16,41 +16,34 @@ from tensorzip.core.dataset import (
     Slab,
     Source,
     Variable,
-    Window,
 )
+from tensorzip.core.geometry import Geometry
 from tensorzip.core.regions import Box
 from tensorzip.errors import DamagedError, OutputError, TensorzipError, listing
-from tensorzip.formats import names
-from tensorzip.formats.checks import SAMPLES_HINT, reason
-from tensorzip.formats.geometry import Geometry
-from tensorzip.formats.sinks import spooled
+from tensorzip.formats import registry, video
+from tensorzip.formats.common.checks import SAMPLES_HINT, reason
+from tensorzip.formats.common.record import Format
+from tensorzip.formats.common.sinks import full_size_spool
 
 _NO_ROOM = (errno.ENOSPC, errno.EFBIG, errno.EDQUOT)
-_HOLD_SEVERAL = ("npz", "hdf5", "netcdf")
-_HOLD_SCALE = ("nifti", "hdf5", "netcdf", "zarr")
-_APPLY_SCALE = ("npy", "npz", "nrrd", "tiff")
-_SPATIAL = ("nifti", "nrrd", "tiff", "images", "video")
-_HAVE_GEOMETRY = ("nifti", "nrrd", "tiff", "images")
-_HOLD_GEOMETRY = ("nifti", "nrrd", "tiff", "hdf5", "netcdf", "zarr")
 _SPACE_AXES = {"z": 1, "y": 2, "height": 2, "x": 3, "width": 3}
 
 
 @contextmanager
 def converted(
-    source: Source, kind: str, scratch: Path | None
+    source: Source, target: Format, scratch: Path | None
 ) -> Iterator[tuple[Source, list[str]]]:
-    """A source that the writer of `kind` can take, and notes on what changed.
+    """A source that the writer of `target` can take, and notes on what changed.
 
     A writer gets metadata and attachments only if they are its own format's. Whatever it then
     trips over is reported as damage, since they may come from any .tzp.
     """
     own = source.description.format
-    # A netCDF-4 file is an HDF5 file, so that conversion loses nothing.
-    same = own == kind or (own, kind) == ("netcdf", "hdf5")
+    same = own in (target.name, *target.includes)
     notes: list[str] = []
     try:
         with ExitStack() as cleanup:
-            yield source if same else _fit(source, kind, scratch, cleanup, notes), notes
+            yield source if same else _fit(source, target, scratch, cleanup, notes), notes
     except (TensorzipError, MemoryError):
         raise
     except Exception as error:
@@ -63,19 +56,17 @@ def converted(
         if same:
             message = f"the stored {own} metadata is not valid ({reason(error)}); {SAMPLES_HINT}"
             raise DamagedError(message) from error
-        message = f"this cannot be written as {kind} ({reason(error)}); choose another format"
-        raise OutputError(message) from error
+        message = f"this cannot be written as {target.name} ({reason(error)})"
+        raise OutputError(f"{message}; choose another format") from error
 
 
 class _Converted(Source):
     """Some variables of a source without its format's metadata, scaled if `scale` is set."""
 
-    geometry: Geometry | None = None
-
     def __init__(self, source: Source, indices: Sequence[int], scale: bool) -> None:
         self._source, self._indices = source, indices
         self._stored = [source.description.variables[index] for index in indices]
-        variables = (_scaled(v) if scale and _is_scaled(v) else v for v in self._stored)
+        variables = (_scaled(v) if scale and v.is_scaled else v for v in self._stored)
         self.description = Description("array", tuple(variables), name=source.description.name)
 
     def slabs(self, index: int) -> Iterator[Slab]:
@@ -87,45 +78,46 @@ class _Converted(Source):
 
 
 def _fit(
-    source: Source, kind: str, scratch: Path | None, cleanup: ExitStack, notes: list[str]
+    source: Source, target: Format, scratch: Path | None, cleanup: ExitStack, notes: list[str]
 ) -> Source:
     original = source.description
-    geometry = _geometry(source) if kind in _HOLD_GEOMETRY else None
-    indices = _choose(original.variables, kind, notes)
+    origin = registry.origin_of(original)
+    geometry = _geometry(source, origin) if target.takes_geometry else None
+    indices = _choose(original.variables, target, notes)
     first = original.variables[indices[0]]
-    if original.format in ("nifti", "nrrd", "tiff", "hdf5", "netcdf", "zarr"):
+    if origin.has_metadata:
         but = " other than geometry" if geometry else ""
         notes.append(f"the {original.format} metadata{but} is not carried over to this format")
-    if kind in _SPATIAL and original.format == "video":
-        source = names.module("video").to_rgb(source)
+    if target.spatial_axes and origin is registry.VIDEO:
+        source = video.to_rgb(source)
         if source.description != original:
             notes.append(
                 "the frames are as a player shows them (RGB, upright); .npy keeps the exact samples"
             )
-    if kind in _SPATIAL and (order := _spatial_order(first)):
+    if target.spatial_axes and (order := _spatial_order(first)):
         source, indices = _reordered(source, indices[0], order, scratch, cleanup), [0]
         notes.append(f"the axes are now {listing(source.description.variables[0].axes[::-1])}")
-    elif kind in ("nifti", "nrrd") and not first.fastest_first:
+    elif target in (registry.NIFTI, registry.NRRD) and not first.fastest_first:
         notes.append("the last axis became x, so nibabel and pynrrd list the axes in reverse")
-    for variable in filter(_is_scaled, (original.variables[index] for index in indices)):
+    for variable in (original.variables[i] for i in indices if original.variables[i].is_scaled):
         formula = f"stored × {variable.scale:g} + {variable.offset:g}"
-        if kind in _APPLY_SCALE:
+        if target.scale == "applied":
             notes.append(f"{variable.name or 'the data'} is written as floats: {formula}")
-        elif kind not in _HOLD_SCALE:
+        elif target.scale == "ignored":
             notes.append(f"these are the stored samples; the real values are {formula}")
-    result = _Converted(source, indices, kind in _APPLY_SCALE)
-    result.geometry = geometry
+    result = _Converted(source, indices, target.scale == "applied")
+    result.carried_geometry = geometry
     return result
 
 
-def _geometry(source: Source) -> Geometry | None:
-    kind = source.description.format
-    geometry = names.module(kind).geometry(source) if kind in _HAVE_GEOMETRY else None
+def _geometry(source: Source, origin: Format) -> Geometry | None:
+    measure = origin.functions().geometry if origin.gives_geometry else None
+    geometry = measure(source) if measure else None
     return geometry if geometry and geometry.is_valid else None
 
 
-def _choose(variables: Sequence[Variable], kind: str, notes: list[str]) -> list[int]:
-    if kind in _HOLD_SEVERAL or len(variables) == 1:
+def _choose(variables: Sequence[Variable], target: Format, notes: list[str]) -> list[int]:
+    if target.several_variables or len(variables) == 1:
         return list(range(len(variables)))
     data = [index for index, variable in enumerate(variables) if not variable.exact]
     if len(data) != 1:
@@ -136,10 +128,6 @@ def _choose(variables: Sequence[Variable], kind: str, notes: list[str]) -> list[
         )
     notes.append(f"only {variables[data[0]].name} is written; .npz, .h5 and .nc hold several")
     return data
-
-
-def _is_scaled(variable: Variable) -> bool:
-    return (variable.scale, variable.offset) != (1, 0)
 
 
 def _scaled(variable: Variable) -> Variable:
@@ -176,14 +164,7 @@ class _Permuted:
 def _reordered(
     source: Source, index: int, order: list[int], scratch: Path | None, cleanup: ExitStack
 ) -> Source:
-    def permute(values: tuple) -> tuple:
-        return tuple(values[axis] for axis in order)
-
-    variable = source.description.variables[index]
-    window = variable.window and Window(*map(permute, astuple(variable.window)))
-    variable = replace(
-        variable, shape=permute(variable.shape), axes=permute(variable.axes), window=window
-    )
-    arrays = cleanup.enter_context(spooled(source, index, scratch))
+    variable = source.description.variables[index].permuted(order)
+    arrays = cleanup.enter_context(full_size_spool(source, index, scratch)).readers()
     planes = tuple(_Permuted(array, order) for array in arrays)
     return ArraySource(replace(source.description, variables=(variable,)), planes)

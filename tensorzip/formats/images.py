@@ -13,12 +13,15 @@ from typing import Any
 import numpy as np
 
 from tensorzip.core.dataset import Description, Source, Variable
+from tensorzip.core.geometry import Geometry
+from tensorzip.core.regions import Region
 from tensorzip.errors import InputError, OutputError, listing
-from tensorzip.formats import DICOM_HINT, checks, names, pictures
-from tensorzip.formats.geometry import Geometry, full_shape, window_grid
-from tensorzip.formats.options import ReadOptions
-from tensorzip.formats.sinks import attachment_bytes, frames_of
-from tensorzip.formats.sources import FileSource, from_frames
+from tensorzip.formats import pictures
+from tensorzip.formats.common import checks, names
+from tensorzip.formats.common.geometry import region_grid
+from tensorzip.formats.common.options import ReadOptions, WriteOptions
+from tensorzip.formats.common.sinks import attachment_bytes, frames_of
+from tensorzip.formats.common.sources import FileSource, from_frames
 
 _NUMBERED = re.compile(r"(.*?)([0-9]+)([^0-9]*)", re.DOTALL)
 _NAME_BYTES = 255
@@ -55,10 +58,14 @@ def is_stack(folder: Path, is_input: Callable[[Path], bool]) -> bool:
     for entry in set(folder.iterdir()) - set(slices):
         if any(map(is_input, itertools.chain([entry], entry.rglob("*")))):
             return False
-    return not pictures.is_tiff(slices[0].name) or names.module("tiff").is_slice(slices[0])
+    if not pictures.is_tiff(slices[0].name):
+        return True
+    from tensorzip.formats.tiff.reader import is_slice
+
+    return is_slice(slices[0])
 
 
-def read(path: Path, options: ReadOptions) -> Source:
+def read(path: Path, options: ReadOptions) -> FileSource:
     if path.is_file():
         raise InputError(checks.SLICE_HINT.format(path.suffix))
     slices = paths(path)
@@ -101,8 +108,8 @@ def read(path: Path, options: ReadOptions) -> Source:
 
 def _why_empty(path: Path) -> str:
     files = [Path(entry) for entry in _entries(path) if os.path.isfile(entry)]
-    if any(f.suffix.lower() == ".dcm" or names.kind_by_content(f) == "dicom" for f in files[:8]):
-        return DICOM_HINT
+    if any(f.suffix.lower() == ".dcm" or names.has_dicom_magic(f) for f in files[:8]):
+        return checks.DICOM_HINT
     if path.is_dir():
         return "the folder holds no TIFF, PNG, PGM or JPEG slices; use --recursive for other files"
     if files:
@@ -116,7 +123,7 @@ def _summary(samples: np.ndarray) -> str:
 
 
 def _pattern(file_names: list[str]) -> list[Any] | None:
-    """Prefix, first number, digits and ending, if the names simply count up."""
+    """Names that simply count up are stored as a prefix, first number, digits and ending."""
     match = _NUMBERED.fullmatch(file_names[0])
     pattern = match and [match[1], int(match[2]), len(match[2]), match[3]]
     return pattern if pattern and _expand(pattern, range(len(file_names))) == file_names else None
@@ -131,13 +138,15 @@ def _expand(pattern: list[Any], indices: range) -> list[str]:
 def geometry(source: Source) -> Geometry | None:
     if "resolution" not in source.description.metadata:
         return None
-    return names.module("tiff").geometry(source)
+    from tensorzip.formats.tiff import tags
+
+    return tags.geometry(source)
 
 
-def write(source: Source, path: Path) -> list[str]:
+def write(source: Source, path: Path, options: WriteOptions) -> list[str]:
     variable = source.description.variables[0]
     metadata = _picture_metadata(source)
-    if path.suffix.lower() in names.SUFFIXES["images"]:
+    if path.suffix.lower() in names.PICTURE_SUFFIXES:
         _check_single(variable, path.suffix)
         targets: Iterator[Path] = iter([path])
         notes: list[str] = []
@@ -154,12 +163,14 @@ def _picture_metadata(source: Source) -> dict[str, Any]:
     variable, metadata = source.description.variables[0], dict(source.description.metadata)
     if tags := attachment_bytes(source, "tags"):
         metadata["tags"] = json.loads(tags)
-    if variable.window is None:
+    if not variable.region:
         return metadata
     if "dpi" in metadata:
-        metadata["dpi"] = (metadata["dpi"] / window_grid(variable)[1][:2]).tolist()
+        metadata["dpi"] = (metadata["dpi"] / region_grid(variable)[1][:2]).tolist()
     if "resolution" in metadata or "tags" in metadata:
-        return names.module("tiff_writer").windowed(metadata, source)
+        from tensorzip.formats.tiff.writer import fitted_to_region
+
+        return fitted_to_region(metadata, source)
     return metadata
 
 
@@ -208,16 +219,13 @@ def _stored_names(source: Source) -> list[str] | None:
     return [listed[index] for index in indices]
 
 
-def _indices(variable: Variable) -> list[range]:
-    window = variable.window
-    if window is None:
-        return [range(length) for length in variable.shape]
-    return list(map(range, window.start, window.stop, window.step))
+def _indices(variable: Variable) -> Region:
+    return variable.region or tuple(map(range, variable.shape))
 
 
 def _numbered(variable: Variable, suffix: str) -> list[str]:
     numbers = [
         [f"_{index:0{max(4, len(str(length)))}}" for index in indices]
-        for indices, length in zip(_indices(variable)[:-2], full_shape(variable), strict=False)
+        for indices, length in zip(_indices(variable)[:-2], variable.full_shape, strict=False)
     ]
     return [f"slice{''.join(parts)}{suffix}" for parts in itertools.product(*numbers)]

@@ -10,19 +10,14 @@ import nibabel
 import numpy as np
 
 from tensorzip.core.dataset import Description, Source, Variable
+from tensorzip.core.geometry import Geometry
 from tensorzip.core.regions import Shape
 from tensorzip.errors import InputError, OutputError
-from tensorzip.formats import checks, names
-from tensorzip.formats.geometry import (
-    MILLIMETRES,
-    Geometry,
-    carried_geometry,
-    full_shape,
-    window_grid,
-)
-from tensorzip.formats.options import ReadOptions
-from tensorzip.formats.sinks import HEADER_BYTES, attachment_bytes, write_samples
-from tensorzip.formats.sources import FileSource, streamed
+from tensorzip.formats.common import checks, names
+from tensorzip.formats.common.geometry import MILLIMETRES, region_grid
+from tensorzip.formats.common.options import ReadOptions, WriteOptions
+from tensorzip.formats.common.sinks import HEADER_BYTES, attachment_bytes, write_samples
+from tensorzip.formats.common.sources import FileSource, streamed
 from tensorzip.storage.file_array import FileArray
 
 _AXES = "xyztuvw"
@@ -34,7 +29,7 @@ _GZIP_LEVEL = 1  # As nibabel writes it.
 _NO_EXTENSIONS = bytes(4)
 
 
-def read(path: Path, options: ReadOptions) -> Source:
+def read(path: Path, options: ReadOptions) -> FileSource:
     with open(path, "rb") as file:
         is_gzip = file.read(2) == names.GZIP_MAGIC
     opener: Any = functools.partial(gzip.open if is_gzip else open, path, "rb")
@@ -56,12 +51,12 @@ def read(path: Path, options: ReadOptions) -> Source:
 
 def _parse(content: bytes) -> Any:
     """The fixed part of a header, exactly as stored. Loading an image would reset its scaling."""
-    for kind in (nibabel.Nifti1Header, nibabel.Nifti2Header):
-        size = kind.sizeof_hdr
+    for header_type in (nibabel.Nifti1Header, nibabel.Nifti2Header):
+        size = header_type.sizeof_hdr
         for order, code in (("little", "<"), ("big", ">")):
             if content[:4] == size.to_bytes(4, order):  # type: ignore[arg-type]
-                header = kind(content[:size], code, check=False)
-                if header["magic"] == kind.single_magic:
+                header = header_type(content[:size], code, check=False)
+                if header["magic"] == header_type.single_magic:
                     return header
     raise ValueError("no NIfTI signature")
 
@@ -74,7 +69,7 @@ def _data_offset(header: Any) -> int:
 
 
 def _used_axes(sizes: Shape) -> list[int]:
-    """The header's axes less trailing ones of length 1, or less all such if there are too many."""
+    """Trailing axes of length 1 are left out, and inner ones too if more than five remain."""
     used = list(range(len(sizes)))
     while len(used) > 3 and sizes[used[-1]] == 1:
         used.pop()
@@ -103,7 +98,7 @@ def _describe(header: Any) -> tuple[Variable, np.dtype]:
 
 
 def _stored_header(source: Source) -> tuple[Any, bytes] | None:
-    """The header, corrected for any window, and the bytes between it and the samples."""
+    """The header, corrected for a partial decode, and the bytes between it and the samples."""
     content = attachment_bytes(source, "header")
     if content is None:
         return None
@@ -111,19 +106,19 @@ def _stored_header(source: Source) -> tuple[Any, bytes] | None:
     stored = _describe(header)[0]
     checks.check_stored(
         (stored.shape, stored.dtype, stored.colour, _data_offset(header))
-        == (full_shape(variable), variable.dtype, variable.colour, len(content)),
+        == (variable.full_shape, variable.dtype, variable.colour, len(content)),
         "NIfTI header",
     )
-    if variable.window:
-        _apply_window(header, variable)
+    if variable.region:
+        _apply_region(header, variable)
     return header, content[header.sizeof_hdr :]
 
 
-def _apply_window(header: Any, variable: Variable) -> None:
+def _apply_region(header: Any, variable: Variable) -> None:
     sizes = list(header.get_data_shape())
     centre, step = np.zeros(len(_AXES)), np.ones(len(_AXES))
     used = _used_axes(tuple(sizes))
-    centre[used], step[used] = window_grid(variable)
+    centre[used], step[used] = region_grid(variable)
     cut = [sizes[axis] != length for axis, length in zip(used, variable.shape[::-1], strict=True)]
     for axis, length in zip(used, variable.shape[::-1], strict=True):
         sizes[axis] = length
@@ -145,7 +140,7 @@ def _apply_window(header: Any, variable: Variable) -> None:
 
 
 def _qform(header: Any) -> np.ndarray:
-    """As the standard reads it: a handedness of 0 means 1, and sizes have no sign."""
+    """The qform as the standard reads it: a handedness of 0 means 1, and sizes have no sign."""
     header = header.copy()
     header["pixdim"][0] = -1 if header["pixdim"][0] < 0 else 1
     header["pixdim"][1:4] = np.abs(header["pixdim"][1:4])
@@ -187,12 +182,12 @@ def _new_header(variable: Variable, place: Geometry | None) -> Any:
     return header
 
 
-def write(source: Source, path: Path) -> list[str]:
+def write(source: Source, path: Path, options: WriteOptions) -> list[str]:
     variable, notes = source.description.variables[0], []
     stored = _stored_header(source)
     if stored is None and source.description.format == "nifti":
         notes.append("the NIfTI header is lost, so the file has no orientation or spacing")
-    header, rest = stored or (_new_header(variable, carried_geometry(source)), _NO_EXTENSIONS)
+    header, rest = stored or (_new_header(variable, source.carried_geometry), _NO_EXTENSIONS)
     dtype = np.dtype("u1") if variable.colour else header.get_data_dtype()
     with open(path, "wb") as file:
         compress = path.suffix.lower() == ".gz"

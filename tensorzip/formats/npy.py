@@ -8,15 +8,15 @@ from numpy.lib import format as npy_format
 
 from tensorzip.core.dataset import Description, Source, Variable, slab_boxes
 from tensorzip.core.regions import Shape
-from tensorzip.formats import checks
-from tensorzip.formats.arrays import user_shape
-from tensorzip.formats.options import ReadOptions
-from tensorzip.formats.sinks import spooled, write_array, write_samples
-from tensorzip.formats.sources import FileSource
+from tensorzip.formats.common import checks
+from tensorzip.formats.common.arrays import user_shape
+from tensorzip.formats.common.options import ReadOptions, WriteOptions
+from tensorzip.formats.common.sinks import full_size_spool, write_array, write_samples
+from tensorzip.formats.common.sources import FileSource
 from tensorzip.storage.file_array import FileArray
 
 
-def read(path: Path, options: ReadOptions) -> Source:
+def read(path: Path, options: ReadOptions) -> FileSource:
     with checks.reading("the .npy header"), open(path, "rb") as file:
         shape, fortran, dtype = read_header(file)
         offset = file.tell()
@@ -40,15 +40,16 @@ def describe(shape: Shape, fortran: bool, dtype: np.dtype) -> Variable:
     return Variable(stored, native, fastest_first=fortran, transposed=fortran)
 
 
-def write(source: Source, path: Path) -> list[str]:
+def write(source: Source, path: Path, options: WriteOptions) -> list[str]:
     with open(path, "wb") as file:
         write_stream(source, file)
     colour = source.description.variables[0].colour
     return [f"the last axis holds {', '.join(colour)}"] if "U" in colour else []
 
 
-def write_stream(source: Source, stream: Any) -> None:
+def write_stream(source: Source, stream: Any) -> list[str]:
     write_variable(stream, source, 0, source.description.metadata.get("big_endian"))
+    return []
 
 
 def write_variable(stream: Any, source: Source, index: int, big_endian: object) -> None:
@@ -61,7 +62,7 @@ def write_variable(stream: Any, source: Source, index: int, big_endian: object) 
         write_samples(stream, source, dtype, index)
         return
     # In Fortran order the colour axis is the slowest, so one plane follows another.
-    with spooled(source, index, None) as planes:
-        for plane in planes:
+    with full_size_spool(source, index, None) as spool:
+        for plane in spool.readers():
             for box in slab_boxes(variable):
                 write_array(stream, plane[box], dtype)

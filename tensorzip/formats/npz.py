@@ -13,16 +13,17 @@ import numpy as np
 
 from tensorzip.core.dataset import BoxReader, Description, Source, Variable
 from tensorzip.errors import InputError
-from tensorzip.formats import checks, npy, selection
-from tensorzip.formats.options import ReadOptions
-from tensorzip.formats.sinks import WRITE_BYTES, attachment
-from tensorzip.formats.sources import FileSource, SlabStream, scratch_file, streamed
+from tensorzip.formats import npy
+from tensorzip.formats.common import checks, selection
+from tensorzip.formats.common.options import ReadOptions, WriteOptions
+from tensorzip.formats.common.sinks import WRITE_BYTES, attachment
+from tensorzip.formats.common.sources import FileSource, SlabStream, scratch_file, streamed
 from tensorzip.storage.file_array import FileArray
 
 _LOCAL_HEADER = struct.Struct("<26xHH")
 
 
-def read(path: Path, options: ReadOptions) -> Source:
+def read(path: Path, options: ReadOptions) -> FileSource:
     with ExitStack() as cleanup, checks.reading("the .npz archive"):
         archive = cleanup.enter_context(zipfile.ZipFile(path))
         members = {m.filename.removesuffix(".npy"): m for m in archive.infolist()}
@@ -30,7 +31,7 @@ def read(path: Path, options: ReadOptions) -> Source:
             raise InputError("an array's name leads outside the archive; save it under another")
         headers = {name: _header(archive, member) for name, member in members.items()}
         arrays = [selection.Array(name, h[0], h[2]) for name, h in headers.items() if h]
-        choice = selection.choose(arrays, options.variable)
+        choice = selection.choose(arrays, options.variables)
         variables, samples, big_endian = [], [], []
         for name, exact in choice.variables.items():
             header = headers[name]
@@ -93,7 +94,7 @@ def _samples(
         return FileArray(path, variable.shape, dtype, file.tell() + name_and_extra + start)
 
 
-def write(source: Source, path: Path) -> list[str]:
+def write(source: Source, path: Path, options: WriteOptions) -> list[str]:
     description, notes = source.description, []
     metadata = description.metadata
     pending = [f"{v.name or f'arr_{i}'}.npy" for i, v in enumerate(description.variables)]
@@ -101,7 +102,7 @@ def write(source: Source, path: Path) -> list[str]:
     others = attachment(source, "others")
     if others is None and "members" in metadata:
         notes.append("the archive's small arrays are lost")
-    elif others and any(variable.window for variable in description.variables):
+    elif others and any(variable.region for variable in description.variables):
         notes.append("the archive's small arrays still describe the whole volume")
     checks.check_stored(len(dict(layout)) == len(layout), "list of arrays")
     method = zipfile.ZIP_DEFLATED if metadata.get("deflate") else zipfile.ZIP_STORED

@@ -18,12 +18,19 @@ import numpy as np
 from nrrd.reader import _determine_datatype
 
 from tensorzip.core.dataset import BoxReader, Description, Source, Variable
+from tensorzip.core.geometry import Geometry
 from tensorzip.errors import InputError, OutputError
-from tensorzip.formats import checks
-from tensorzip.formats.geometry import Geometry, carried_geometry, unit_named, window_grid
-from tensorzip.formats.options import ReadOptions
-from tensorzip.formats.sinks import attachment_bytes, interleaved, write_samples
-from tensorzip.formats.sources import FileSource, SlabStream, colour_axis, from_frames, streamed
+from tensorzip.formats.common import checks
+from tensorzip.formats.common.geometry import region_grid, unit_named
+from tensorzip.formats.common.options import ReadOptions, WriteOptions
+from tensorzip.formats.common.sinks import attachment_bytes, interleaved, write_samples
+from tensorzip.formats.common.sources import (
+    FileSource,
+    SlabStream,
+    colour_axis,
+    from_frames,
+    streamed,
+)
 from tensorzip.storage.file_array import FileArray
 
 _ENCODINGS = {"gz": "gzip", "bz2": "bzip2", "txt": "ascii", "text": "ascii"}
@@ -57,7 +64,7 @@ def _read_header(path: Path) -> tuple[dict[str, Any], list[bytes], int]:
 
 
 def _field(line: bytes) -> str:
-    """As leniently as any reader: pynrrd drops non-ASCII bytes and takes := for a colon."""
+    """A line's field name. As in pynrrd, non-ASCII bytes are dropped and := counts as a colon."""
     return "".join(line.decode("ascii", "ignore").partition(":")[0].lower().split())
 
 
@@ -77,7 +84,7 @@ def paths(path: Path) -> list[Path]:
     return list(dict.fromkeys([path, _data_path(path, _read_header(path)[1])]))
 
 
-def read(path: Path, options: ReadOptions) -> Source:
+def read(path: Path, options: ReadOptions) -> FileSource:
     header, lines, offset = _read_header(path)
     data, notes = _data_path(path, lines), []
     if not data.is_file():
@@ -164,15 +171,15 @@ def _samples(
 
 
 def _stored_lines(source: Source) -> list[bytes]:
-    """The descriptive lines of the header, corrected for any window."""
+    """The descriptive lines of the header, corrected for any crop or downsampling."""
     lines = (attachment_bytes(source, "header") or b"").splitlines()
     blank = any(not line.decode("ascii", "ignore").strip() for line in lines)
     checks.check_stored(not blank and not any(map(_is_layout, lines)), "NRRD header")
     variable = source.description.variables[0]
     header = _parse(lines)
-    if variable.window is None:
+    if not variable.region:
         return lines
-    changed = _window_fields(header, variable)
+    changed = _region_fields(header, variable)
     gone = {_field(name.encode()) for name in changed}
     lines = [line for line in lines if _field(line) not in gone or b":=" in line]
     return lines + [f"{name}: {text}".encode() for name, text in changed.items()]
@@ -182,10 +189,9 @@ def _parse(lines: list[bytes]) -> dict[str, Any]:
     return nrrd.read_header([b"NRRD0005", *lines])
 
 
-def _window_fields(header: dict[str, Any], variable: Variable) -> dict[str, str]:
-    assert variable.window is not None
+def _region_fields(header: dict[str, Any], variable: Variable) -> dict[str, str]:
     colour = list(colour_axis(variable))
-    centre, step = window_grid(variable)
+    centre, step = region_grid(variable)
     centre, step = np.r_[[0] * len(colour), centre], np.r_[[1] * len(colour), step]
     fields = {}
     if "space directions" in header:
@@ -199,7 +205,7 @@ def _window_fields(header: dict[str, Any], variable: Variable) -> dict[str, str]
     low, high = (header.get(f"axis {end}", header.get(f"axis{end}")) for end in ("mins", "maxs"))
     if low is not None:
         sizes = np.array([*colour, *variable.shape[::-1]])
-        full = np.array([*colour, *variable.window.full_shape[::-1]])
+        full = np.array([*colour, *variable.full_shape[::-1]])
         # An axis spans its samples' centres if they are nodes, and else their whole cells.
         cell = np.array([kind != "node" for kind in header.get("centerings", [""] * len(full))])
         pitch = header.get("spacings", np.full(len(full), np.nan))
@@ -256,7 +262,7 @@ def _new_lines(variable: Variable, place: Geometry | None) -> list[bytes]:
     return [f"{name}: {text}".encode() for name, text in fields.items()]
 
 
-def write(source: Source, path: Path) -> list[str]:
+def write(source: Source, path: Path, options: WriteOptions) -> list[str]:
     variable, metadata = source.description.variables[0], source.description.metadata
     encoding = metadata.get("encoding", "raw")
     data_suffix = _DATA_SUFFIXES[encoding]
@@ -268,7 +274,7 @@ def write(source: Source, path: Path) -> list[str]:
         f"sizes: {' '.join(map(str, sizes))}\nendian: {order}\nencoding: {encoding}"
     )
     own = source.description.format == "nrrd"
-    lines = _stored_lines(source) if own else _new_lines(variable, carried_geometry(source))
+    lines = _stored_lines(source) if own else _new_lines(variable, source.carried_geometry)
     with ExitStack() as files:
         stream: Any = files.enter_context(open(path, "wb"))
         stream.write(b"\n".join([layout.encode(), *lines, b""]))
@@ -291,5 +297,5 @@ def write(source: Source, path: Path) -> list[str]:
                 )
         else:
             write_samples(stream, source, checks.with_byte_order(dtype, order == "big"))
-    per_sample = variable.window and any(line.startswith(b"DWMRI_gradient") for line in lines)
+    per_sample = variable.region and any(line.startswith(b"DWMRI_gradient") for line in lines)
     return ["the diffusion gradients still describe the whole volume"] if per_sample else []

@@ -9,7 +9,7 @@ import numpy as np
 
 from tensorzip.core import extras
 from tensorzip.errors import InputError
-from tensorzip.formats import checks, names
+from tensorzip.formats.common import checks, names
 
 COLOUR_OF_CHANNELS = {2: "YA", 3: "RGB", 4: "RGBA"}
 _NETPBM_SUFFIXES = (".pgm", ".ppm", ".pnm")
@@ -30,7 +30,9 @@ class Picture(NamedTuple):
 def read_picture(path: Path) -> Picture:
     with checks.reading(f"the slice {path.name}"):
         if is_tiff(path.name):
-            return Picture(*names.module("tiff").read_slice(path))
+            from tensorzip.formats.tiff.reader import read_slice
+
+            return Picture(*read_slice(path))
         with open(path, "rb") as file:
             head = file.read(_PNG_DEPTH_AND_TYPE.stop)
         # Pillow rescales Netpbm samples to a full range, and cuts 16-bit colour to 8 bits.
@@ -42,7 +44,7 @@ def read_picture(path: Path) -> Picture:
 
 
 def is_tiff(name: str) -> bool:
-    return name.lower().endswith(names.SUFFIXES["tiff"])
+    return name.lower().endswith(names.TIFF_SUFFIXES)
 
 
 def _imagecodecs() -> Any:
@@ -64,7 +66,7 @@ def _read_netpbm(content: bytes) -> Picture:
 
 
 def _read_with_pillow(path: Path) -> Picture:
-    """Not through imageio, which hides a palette and turns a grey one into RGB."""
+    """Pillow is called directly, since imageio hides a palette and turns a grey one into RGB."""
     from PIL import Image
 
     with Image.open(path, formats=("PNG", "JPEG", "BMP", "PPM")) as image:
@@ -112,7 +114,9 @@ def holds(suffix: str, dtype: np.dtype, colour: str) -> bool:
 def write_picture(path: Path, samples: np.ndarray, metadata: Mapping[str, Any]) -> None:
     suffix = path.suffix.lower()
     if is_tiff(suffix):
-        names.module("tiff_writer").write_slice(path, samples, metadata)
+        from tensorzip.formats.tiff.writer import write_slice
+
+        write_slice(path, samples, metadata)
     elif suffix in _NETPBM_SUFFIXES:
         _write_netpbm(path, samples, int(metadata.get("maxval", 0)))
     elif samples.ndim == 3 and samples.itemsize == 2:

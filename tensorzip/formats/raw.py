@@ -11,11 +11,11 @@ import numpy as np
 from tensorzip.core.dataset import Description, Source, Variable
 from tensorzip.core.regions import Shape
 from tensorzip.errors import ArgumentError, InputError
-from tensorzip.formats import checks
-from tensorzip.formats.names import SIZES_IN_NAME
-from tensorzip.formats.options import ReadOptions
-from tensorzip.formats.sinks import attachment, write_array, write_samples
-from tensorzip.formats.sources import FileSource
+from tensorzip.formats.common import checks
+from tensorzip.formats.common.names import SIZES_IN_NAME
+from tensorzip.formats.common.options import ReadOptions, WriteOptions
+from tensorzip.formats.common.sinks import attachment, write_array, write_samples
+from tensorzip.formats.common.sources import FileSource
 from tensorzip.storage.file_array import FileArray
 
 _DTYPE_IN_NAME = re.compile(r"(?<![a-z])(u?int(?:8|16|32|64)|float(?:16|32|64))(?!\d)")
@@ -30,7 +30,7 @@ def is_described_by_name(path: Path) -> bool:
     return bool(SIZES_IN_NAME.search(path.name) and _DTYPE_IN_NAME.search(path.name.lower()))
 
 
-def read(path: Path, options: ReadOptions) -> Source:
+def read(path: Path, options: ReadOptions) -> FileSource:
     shape, dtype = _shape(path, options), _dtype(path, options)
     if options.offset < 0:
         raise ArgumentError("--offset is a number of bytes to skip, and cannot be negative")
@@ -133,11 +133,11 @@ def _order_notes(file: BinaryIO, array: FileArray, variable: Variable) -> list[s
     return [f"the data is far smoother with its axes reversed; if that is right, use {flag}"]
 
 
-def write(source: Source, path: Path) -> list[str]:
+def write(source: Source, path: Path, options: WriteOptions) -> list[str]:
     with open(path, "wb") as file:
         write_stream(source, file)
     variable = source.description.variables[0]
-    if source.description.format == "raw" and variable.window is None:
+    if source.description.format == "raw" and not variable.region:
         return []
     note = f"the raw file has {_flag_with(variable, variable.shape)} --dtype {variable.dtype}"
     if variable.colour:
@@ -146,17 +146,18 @@ def write(source: Source, path: Path) -> list[str]:
     return [note]
 
 
-def write_stream(source: Source, stream: BinaryIO) -> None:
+def write_stream(source: Source, stream: BinaryIO) -> list[str]:
     variable = source.description.variables[0]
     dtype = checks.with_byte_order(variable.dtype, source.description.metadata.get("big_endian"))
     header = attachment(source, "header")
     # A header of unknown layout cannot be corrected for a part of the volume.
-    if header is not None and variable.window is None:
+    if header is not None and not variable.region:
         shutil.copyfileobj(header, stream)
     if "U" not in variable.colour:
         write_samples(stream, source, dtype)
-        return
+        return []
     for _, planes in source.slabs(0):
         for frame in zip(*planes, strict=True):
             for plane in frame:
                 write_array(stream, plane, dtype)
+    return []

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from tensorzip.core.dataset import BoxReader, Variable, read_box
-from tensorzip.formats.sources import OpenFile
+from tensorzip.formats.common.sources import OpenFile
 from tensorzip.storage.file_array import FileArray
 
 MOST_BYTES = 64 << 10

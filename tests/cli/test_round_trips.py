@@ -160,3 +160,26 @@ def test_one_variable_of_several(run, name):
     assert psnr(arrays["v"], np.load("v.npy")) >= 60
     run(f"encode {name} --variable v --rmse 1 -o v.tzp")
     assert json.loads(run(f"stats v.tzp {name} --json").stdout)["rmse"] <= 1
+
+
+@pytest.mark.parametrize("name", ["three.npz", "three.nc", "three.h5"])
+def test_a_repeated_variable_option_keeps_each(run, name):
+    arrays = {key: volume(seed=seed) for seed, key in enumerate("TUV")}
+    if name == "three.npz":
+        np.savez(name, **arrays)
+    else:
+        xarray.Dataset({key: (("z", "y", "x"), a) for key, a in arrays.items()}).to_netcdf(name)
+    assert "--variable: V" in run(f"encode {name} --variable T --variable U").stderr
+    run("decode three.tzp -o back.npz")
+    with np.load("back.npz") as back:
+        assert back.files == ["T", "U"]
+        assert all(psnr(arrays[key], back[key]) >= 40 for key in back.files)
+    assert json.loads(run(f"stats three.tzp {name} --json").stdout)["measured"]
+
+
+def test_a_zarr_group_takes_one_variable_and_stats_finds_it_again(run):
+    arrays = {key: (("z", "y", "x"), volume(seed=seed)) for seed, key in enumerate("TU")}
+    xarray.Dataset(arrays).to_zarr("g.zarr", consolidated=False)
+    assert "one --variable" in run("encode g.zarr --variable T --variable U", 1).stderr
+    run("encode g.zarr --variable U --lossless")
+    assert json.loads(run("stats g.tzp g.zarr --json").stdout)["rmse"] == 0

@@ -77,7 +77,7 @@ def test_everything_comes_back(tmp_path, rich):
 
 
 def test_variable_picks_one_and_a_window_cuts_its_scale(tmp_path, rich):
-    decoded = Decoded(rich, variable="field").cut(slice(4, 10, 2), slice(0, 3), slice(None))
+    decoded = Decoded(rich, variables=("field",)).cut(slice(4, 10, 2), slice(0, 3), slice(None))
     with h5py.File(decoded.write(tmp_path)) as file:
         assert "packed" not in file
         assert file["run/field"].shape == (3, 3, 18)

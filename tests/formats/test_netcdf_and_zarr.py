@@ -133,7 +133,7 @@ def test_an_array_of_an_xarray_store(tmp_path, version):
     assert not formats.is_input(tmp_path / "a.zarr")
     with pytest.raises(InputError, match=r"group.*: t"):
         Decoded(tmp_path / "a.zarr")
-    variable = Decoded(tmp_path / "a.zarr", variable="t").variable
+    variable = Decoded(tmp_path / "a.zarr", variables=("t",)).variable
     assert (variable.axes, variable.fill_values) == (("a", "b"), (-5,))
 
 

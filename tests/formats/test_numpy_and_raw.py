@@ -6,7 +6,7 @@ from formats.volume_files import Decoded, noise, truncate
 
 from tensorzip.core.dataset import Variable
 from tensorzip.errors import ArgumentError, DamagedError, InputError
-from tensorzip.formats.arrays import user_array, user_shape
+from tensorzip.formats.common.arrays import user_array, user_shape
 
 
 @pytest.mark.parametrize("dtype", ["?", "i1", ">u2", "<i8", "f2", ">f4", "f8"])
@@ -66,8 +66,8 @@ def test_npz_keeps_every_member(tmp_path, save):
 def test_npz_variable_and_hostile_names(tmp_path):
     np.savez(tmp_path / "a.npz", u=noise((9, 9, 9), "f4"), v=noise((9, 9, 9), "f4"), dt=1.5)
     with pytest.raises(InputError, match="u, v"):
-        Decoded(tmp_path / "a.npz", variable="w")
-    decoded = Decoded(tmp_path / "a.npz", variable="v")
+        Decoded(tmp_path / "a.npz", variables=("w",))
+    decoded = Decoded(tmp_path / "a.npz", variables=("v",))
     with zipfile.ZipFile(decoded.write(tmp_path)) as archive:
         assert archive.namelist() == ["v.npy", "dt.npy"]
     decoded.description.metadata["members"][1][0] = "../dt.npy"

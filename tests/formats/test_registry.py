@@ -18,8 +18,10 @@ from PIL import Image
 from tensorzip import formats
 from tensorzip.core.dataset import ArraySource, Description, Variable
 from tensorzip.errors import DamagedError, InputError, MissingLibraryError, OutputError
-from tensorzip.formats import sinks
-from tensorzip.formats.options import ReadOptions
+from tensorzip.formats import registry
+from tensorzip.formats.common import sinks
+from tensorzip.formats.common.options import ReadOptions
+from tensorzip.storage import spool
 
 
 def read_hdf5(path):
@@ -64,6 +66,7 @@ def test_conversions(tmp_path, suffix, order):
 def test_chunks_too_long_to_hold_go_through_a_file(tmp_path, monkeypatch, order):
     monkeypatch.setattr(sinks, "CHUNK_ROW_BYTES", 10)
     monkeypatch.setattr(sinks, "SLAB_BYTES", 10)
+    monkeypatch.setattr(spool, "MEMORY_BYTES", 10)
     array = np.asarray(noise((70, 5, 80)), order=order)
     result = decoded_array(tmp_path, array).write(tmp_path, ".zarr")
     np.testing.assert_array_equal(zarr.open_array(result)[:], array)
@@ -187,3 +190,24 @@ def test_a_volume_is_never_held_whole(tmp_path, suffix):
     finally:
         tracemalloc.stop()
         path.unlink()
+
+
+@pytest.mark.parametrize("record", registry.FORMATS, ids=lambda record: record.name)
+def test_a_record_agrees_with_its_functions(record):
+    functions = record.functions()
+    assert record.streams == bool(functions.write_stream)
+    assert record.several_files == bool(functions.paths)
+    assert record.gives_geometry == bool(functions.geometry)
+    assert all(registry.by_suffix(f"a{suffix}") is record for suffix in record.suffixes)
+
+
+def test_converting_needs_only_the_library_of_the_output(tmp_path):
+    code = (
+        "import sys, numpy; from pathlib import Path; from tensorzip import formats\n"
+        "from tensorzip.core.dataset import ArraySource, Description, Variable\n"
+        "array = numpy.eye(3); variable = Variable(array.shape, array.dtype)\n"
+        "source = ArraySource(Description(sys.argv[1], (variable,)), (array,))\n"
+        "formats.write_source(source, Path(sys.argv[2])); print(*sys.modules)"
+    )
+    arguments = [sys.executable, "-c", code, "hdf5", tmp_path / "b.nrrd"]
+    assert "h5py" not in subprocess.check_output(arguments, text=True).split()

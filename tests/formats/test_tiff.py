@@ -85,7 +85,7 @@ def test_one_page_and_mixed_sizes_get_hints(tmp_path):
     tifffile.imwrite(tmp_path / "a.tif", noise((5, 6, 7)), append=True)
     with pytest.raises(InputError, match="--variable"):
         Decoded(tmp_path / "a.tif")
-    assert Decoded(tmp_path / "a.tif", variable="1").variable.shape == (5, 6, 7)
+    assert Decoded(tmp_path / "a.tif", variables=("1",)).variable.shape == (5, 6, 7)
 
 
 def test_a_window_corrects_spacing(tmp_path):

@@ -13,9 +13,10 @@ import numpy as np
 import pytest
 from formats import video_clips as clips
 
+from tensorzip import formats
 from tensorzip.errors import DamagedError, InputError, OutputError
 from tensorzip.formats import video
-from tensorzip.formats.options import ReadOptions
+from tensorzip.formats.common.options import ReadOptions
 from tensorzip.formats.video import frames
 
 
@@ -125,7 +126,7 @@ def test_a_failed_write_raises(tmp_path):
 def test_y4m_passes_through_pipes(tmp_path, name):
     options = f"-strict -1 -vf format={name},setsar=4/3,setparams=range=pc:field_mode=tff"
     path = clips.make(tmp_path / "a.y4m", options, size="34x17", rate="30000/1001")
-    with video.read_stream(Pipe(path.read_bytes()), ReadOptions()) as source:
+    with formats.read_stream(Pipe(path.read_bytes()), ReadOptions()) as source:
         with (tmp_path / "b.y4m").open("wb") as output:
             video.write_stream(source, output)
         assert source.description.metadata["fields"] == "tff"
@@ -137,7 +138,7 @@ def test_y4m_passes_through_pipes(tmp_path, name):
 def test_y4m_is_read_no_further_than_needed(monkeypatch):
     monkeypatch.setattr(frames, "SLAB_BYTES", 16)
     pipe = Pipe(b"YUV4MPEG2 W4 H4 Cmono\n" + (b"FRAME Ip\n" + bytes(16)) * 100)
-    next(video.read_stream(pipe, ReadOptions()).slabs(0))
+    next(formats.read_stream(pipe, ReadOptions()).slabs(0))
     assert pipe.tell() < 100
 
 
@@ -156,13 +157,13 @@ def test_y4m_is_read_no_further_than_needed(monkeypatch):
 )
 def test_bad_y4m_on_a_pipe_is_refused(rest):
     with pytest.raises(InputError):
-        clips.store(video.read_stream(Pipe(b"YUV4MPEG2 " + rest), ReadOptions()))
+        clips.store(formats.read_stream(Pipe(b"YUV4MPEG2 " + rest), ReadOptions()))
 
 
 def test_an_mp4_on_a_pipe_is_spooled(tmp_path):
     path = clips.make(tmp_path / "a.mp4", "-vf noise=alls=99 -qp 0", size="320x320")
     assert path.stat().st_size > 300_000
-    source = clips.store(video.read_stream(Pipe(path.read_bytes()), ReadOptions()))
+    source = clips.store(formats.read_stream(Pipe(path.read_bytes()), ReadOptions()))
     assert clips.same(source.planes, clips.view(path).planes)
 
 

@@ -11,7 +11,7 @@ from formats import video_clips as clips
 from tensorzip.core.dataset import UNKNOWN_LENGTH
 from tensorzip.errors import OutputError
 from tensorzip.formats import video
-from tensorzip.formats.options import ReadOptions, WriteOptions
+from tensorzip.formats.common.options import ReadOptions, WriteOptions
 from tensorzip.formats.video import containers, ffmpeg, frames, pixels
 
 BT709 = "setparams=colorspace=bt709:color_primaries=bt709:color_trc=bt709"

@@ -7,7 +7,7 @@ import pytest
 from formats import video_clips as clips
 
 from tensorzip.formats import video
-from tensorzip.formats.options import ReadOptions
+from tensorzip.formats.common.options import ReadOptions
 
 TIMES = [0, 3001, 6000, 6100, 30000, 33003, 36006, 39009, 90001]
 TICK = Fraction(1, 90000)

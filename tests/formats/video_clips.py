@@ -11,9 +11,9 @@ from types import SimpleNamespace
 import av
 import numpy as np
 
-from tensorzip.core.dataset import ArraySource, Description, Slab, Variable, Window, slab_boxes
+from tensorzip.core.dataset import ArraySource, Description, Slab, Variable, slab_boxes
 from tensorzip.formats import video
-from tensorzip.formats.options import ReadOptions, WriteOptions
+from tensorzip.formats.common.options import ReadOptions, WriteOptions
 from tensorzip.formats.video import ffmpeg
 
 TONE = "-f lavfi -i sine=440:d=1:r=48000"
@@ -114,9 +114,8 @@ class Stored(ArraySource):
     def part(self, start, stop, step=(1, 1, 1)):
         """Frames `start` to `stop`, with every `step`-th sample standing in for the mean."""
         full = self.description.variables[0]
-        window = Window((start, 0, 0), (stop, *full.shape[1:]), step, full.shape)
+        variable = full.cropped(tuple(map(range, (start, 0, 0), (stop, *full.shape[1:]), step)))
         planes = tuple(p[start : stop : step[0], :: step[1], :: step[2]] for p in self.planes)
-        variable = replace(full, shape=planes[0].shape, window=window)
         return Stored(replace(self.description, variables=(variable,)), planes, self.attached)
 
 

@@ -8,10 +8,10 @@ import pickle
 import numpy as np
 
 from tensorzip import formats
-from tensorzip.core.dataset import Slab, Source, Window, read_box, slab_boxes
+from tensorzip.core.dataset import Slab, Source, read_box, slab_boxes
 from tensorzip.core.regions import whole
-from tensorzip.formats.arrays import user_array
-from tensorzip.formats.options import ReadOptions
+from tensorzip.formats.common.arrays import user_array
+from tensorzip.formats.common.options import ReadOptions
 
 
 def noise(shape, dtype="uint8", seed=0):
@@ -54,11 +54,9 @@ class Decoded(Source):
         variables = list(self.description.variables)
         for index, variable in enumerate(variables):
             if len(variable.shape) == len(parts):
-                spans = (part.indices(n) for part, n in zip(parts, variable.shape, strict=True))
-                window = Window(*zip(*spans, strict=True), variable.shape)
+                region = (range(n)[part] for part, n in zip(parts, variable.shape, strict=True))
                 self.planes[index] = tuple(plane[parts] for plane in self.planes[index])
-                shape = self.planes[index][0].shape
-                variables[index] = dataclasses.replace(variable, shape=shape, window=window)
+                variables[index] = variable.cropped(tuple(region))
         self.description = dataclasses.replace(self.description, variables=tuple(variables))
         return self
 

@@ -26,7 +26,7 @@ from tensorzip.core import binary
 from tensorzip.core.dataset import ArraySource, Description, Variable
 from tensorzip.core.settings import Settings
 from tensorzip.encoder import job as encode
-from tensorzip.formats.options import ReadOptions
+from tensorzip.formats.common.options import ReadOptions
 from tensorzip.parallel.workers import Workers
 
 EXACT, SINGLE, DOUBLE = 0.0, 2.0**-18, 2.0**-44

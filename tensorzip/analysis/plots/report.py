@@ -13,7 +13,7 @@ from tensorzip.analysis.plots.canvas import ACCENT, LINE, MUTED
 from tensorzip.core.dataset import ArraySource, Description, Planes, Source
 from tensorzip.core.regions import Shape, whole
 from tensorzip.errors import InputError
-from tensorzip.formats.arrays import full_planes
+from tensorzip.formats.common.arrays import full_planes
 from tensorzip.formats.video.rgb import ShownSource, to_rgb
 
 MOST_POINTS = 2000

@@ -4,28 +4,17 @@ from pathlib import Path
 from typing import BinaryIO
 
 from tensorzip.core.dataset import Description, Source
-from tensorzip.formats.options import ReadOptions, WriteOptions
+from tensorzip.formats.common.options import ReadOptions, WriteOptions
+from tensorzip.formats.common.record import OpenedSource
 
-SUFFIXES = (
-    ".264", ".265", ".3g2", ".3gp", ".apng", ".asf", ".avi", ".dv", ".flv", ".gif", ".h264",
-    ".h265", ".hevc", ".ivf", ".m2ts", ".m2v", ".m4v", ".mj2", ".mjpeg", ".mjpg", ".mkv", ".mov",
-    ".mp4", ".mpeg", ".mpg", ".mts", ".mxf", ".nut", ".ogv", ".ts", ".vob", ".webm", ".wmv",
-    ".y4m",
-)  # fmt: skip
+Y4M_MAGIC = b"YUV4MPEG2 "
 
 
-def read(path: Path, options: ReadOptions) -> Source:
-    """Open a video file. The source has a `frames_hint`, and its slabs may be read repeatedly."""
+def read(path: Path, options: ReadOptions) -> OpenedSource:
+    """Open a video file. Its slabs may be read repeatedly."""
     from tensorzip.formats.video import reader
 
     return reader.read(path, options)
-
-
-def read_stream(stream: BinaryIO, options: ReadOptions) -> Source:
-    """Open a video on a pipe. Y4M streams, and is read once; anything else is spooled first."""
-    from tensorzip.formats.video import reader
-
-    return reader.read_stream(stream, options)
 
 
 def write(source: Source, path: Path, options: WriteOptions) -> list[str]:
@@ -35,11 +24,13 @@ def write(source: Source, path: Path, options: WriteOptions) -> list[str]:
     return writer.write(source, path, options)
 
 
-def write_stream(source: Source, stream: BinaryIO) -> None:
-    """Write Y4M as the slabs arrive."""
+def write_stream(source: Source, stream: BinaryIO) -> list[str]:
+    """Write Y4M as the slabs arrive, and return notes for the user."""
     from tensorzip.formats.video import y4m
 
     y4m.write(source, stream)
+    lost = " and ".join(source.attachments())
+    return [f"Y4M has no place for this video's {lost}: a .mp4 file has"] if lost else []
 
 
 def default_suffix(description: Description, options: WriteOptions) -> str:

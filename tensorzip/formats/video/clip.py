@@ -15,9 +15,9 @@ FORMAT = "video"
 @dataclass(frozen=True)
 class Clip:
     variable: Variable
-    layout: pixels.Layout
+    layout: pixels.FrameLayout
     stored: Properties
-    """Of the whole video, whatever window of it is being written."""
+    """The properties of the whole video, whatever part of it is being written."""
 
     @classmethod
     def of(cls, description: Description) -> Self:
@@ -47,12 +47,12 @@ class Clip:
 
     @property
     def properties(self) -> Properties:
-        """Of the frames at hand, which may be cropped or downsampled."""
-        stored, window = self.stored, self.variable.window
-        if window is None:
+        """The properties of the frames at hand, which may be cropped or downsampled."""
+        stored, region = self.stored, self.variable.region
+        if not region:
             return stored
-        frames, rows, columns = window.step
-        keeps_fields = frames == rows == 1 and window.start[1] % 2 == 0
+        frames, rows, columns = (part.step for part in region)
+        keeps_fields = frames == rows == 1 and region[1].start % 2 == 0
         return replace(
             stored,
             rate=_within_terms(stored.rate / frames),

@@ -7,7 +7,7 @@ from pathlib import PurePath
 
 from tensorzip.core.dataset import Description
 from tensorzip.errors import OutputError
-from tensorzip.formats.options import WriteOptions
+from tensorzip.formats.common.options import WriteOptions
 from tensorzip.formats.video import y4m
 from tensorzip.formats.video.clip import Clip
 
@@ -23,7 +23,7 @@ def _formats(families: str, *depths: int) -> frozenset[str]:
 
 
 @dataclass(frozen=True)
-class Codec:
+class VideoCodec:
     arguments: str
     pixel_formats: Collection[str]
     """The layouts that it keeps exactly."""
@@ -43,7 +43,7 @@ class Codec:
 
 
 # Grey is left out, because decoders give it back as YUV.
-H264 = Codec(
+H264 = VideoCodec(
     "-c:v libx264 -preset ultrafast -qp 0",
     _formats("yuv420p yuv422p yuv444p", 10),
     tags=True,
@@ -55,8 +55,8 @@ H264_RGB = replace(
     pixel_formats={"gbrp"},
     repacks=(("gbrp", "bgr0"),),
 )
-HUFFMAN = Codec("-c:v ffvhuff", {"gray", "yuv420p", "yuv422p", "yuv444p"}, whole_chroma=True)
-FFV1 = Codec(
+HUFFMAN = VideoCodec("-c:v ffvhuff", {"gray", "yuv420p", "yuv422p", "yuv444p"}, whole_chroma=True)
+FFV1 = VideoCodec(
     "-c:v ffv1",
     _formats("gray gbrp gbrap yuv420p yuv422p yuv444p", 9, 10, 12, 14, 16) - {"gbrap9le"}
     | _formats("yuva420p yuva422p yuva444p", 9, 10, 16)
@@ -68,23 +68,23 @@ _PNG_FORMATS = {
     "gray": "gray", "gray16le": "gray16be", "ya8": "ya8", "ya16le": "ya16be",
     "gbrap": "rgba", "gbrp16le": "rgb48be", "gbrap16le": "rgba64be",
 }  # fmt: skip
-PNG = Codec("-c:v png -compression_level 1", _PNG_FORMATS, repacks=tuple(_PNG_FORMATS.items()))
+PNG = VideoCodec("-c:v png -compression_level 1", _PNG_FORMATS, repacks=tuple(_PNG_FORMATS.items()))
 _VP9_SPEED = "-deadline realtime -cpu-used 8 -row-mt 1 -lag-in-frames 0"
-VP9 = Codec(
+VP9 = VideoCodec(
     f"-c:v libvpx-vp9 -lossless 1 {_VP9_SPEED}",
     _formats("yuv420p yuv422p yuv440p yuv444p gbrp", 10, 12),
 )
 # MP4 has no code for 4:4:0.
 VP9_IN_MP4 = replace(VP9, pixel_formats=_formats("yuv420p yuv422p yuv444p gbrp", 10, 12))
-GIF = Codec("-c:v gif -gifflags 0 -global_palette 0", {"gray", "gbrp", "gbrap"})
-RAW = Codec("", y4m.PIXEL_FORMATS)
+GIF = VideoCodec("-c:v gif -gifflags 0 -global_palette 0", {"gray", "gbrp", "gbrap"})
+RAW = VideoCodec("", y4m.PIXEL_FORMATS)
 
 
 @dataclass(frozen=True)
-class Container:
+class MediaContainer:
     muxer: str
-    codecs: tuple[Codec, ...]
-    """Lossless ones, fastest first."""
+    codecs: tuple[VideoCodec, ...]
+    """Its lossless codecs are listed fastest first."""
     lossy: str = "-c:v libx264 -preset veryfast -crf {crf}"
     audio: str = "aac"
     subtitles: str = ""
@@ -92,13 +92,13 @@ class Container:
     tick: Fraction | None = None
     """The unit of its timestamps, where that is fixed."""
     holds: tuple[str, ...] = ()
-    """Which of _PROPERTIES it stores itself."""
+    """It stores these of _PROPERTIES itself."""
     arguments: str = ""
 
-    def codec_for(self, clip: Clip) -> Codec | None:
+    def codec_for(self, clip: Clip) -> VideoCodec | None:
         return next((codec for codec in self.codecs if codec.holds(clip)), None)
 
-    def losses(self, clip: Clip, codec: Codec | None) -> list[str]:
+    def losses(self, clip: Clip, codec: VideoCodec | None) -> list[str]:
         """Names for the properties that `clip` would lack, in `codec` or as a lossy copy."""
         p, order = clip.properties, clip.layout.order
         has_tags = codec.tags if codec else self.muxer != "gif"
@@ -121,9 +121,11 @@ _PROPERTIES = ("colour tags", "range", "rotation")
 _ALL_CODECS = (H264, H264_RGB, FFV1, PNG)
 _MILLISECOND = Fraction(1, 1000)
 # ffmpeg 7 does not put FFV1 in MP4.
-_MP4 = Container("mp4", (H264, H264_RGB, VP9_IN_MP4, PNG), subtitles="mov_text", holds=_PROPERTIES)
+_MP4 = MediaContainer(
+    "mp4", (H264, H264_RGB, VP9_IN_MP4, PNG), subtitles="mov_text", holds=_PROPERTIES
+)
 # Audio may start before zero, which would otherwise move every timestamp.
-_MKV = Container(
+_MKV = MediaContainer(
     "matroska",
     _ALL_CODECS,
     subtitles="srt",
@@ -131,7 +133,7 @@ _MKV = Container(
     holds=_PROPERTIES,
     arguments="-avoid_negative_ts disabled",
 )
-_TS = Container("mpegts", (H264, H264_RGB), tick=Fraction(1, 90000), arguments="-muxdelay 0")
+_TS = MediaContainer("mpegts", (H264, H264_RGB), tick=Fraction(1, 90000), arguments="-muxdelay 0")
 CONTAINERS = {
     ".mp4": _MP4,
     ".m4v": _MP4,
@@ -147,18 +149,20 @@ CONTAINERS = {
         subtitles="webvtt",
     ),
     # AVI has no presentation times, so readers guess those of H.264 a frame late.
-    ".avi": Container("avi", (HUFFMAN, FFV1, PNG), audio="ac3"),
-    ".nut": Container("nut", _ALL_CODECS),
-    ".flv": Container("flv", (H264,), tick=_MILLISECOND),
+    ".avi": MediaContainer("avi", (HUFFMAN, FFV1, PNG), audio="ac3"),
+    ".nut": MediaContainer("nut", _ALL_CODECS),
+    ".flv": MediaContainer("flv", (H264,), tick=_MILLISECOND),
     ".ts": _TS,
     ".mts": _TS,
     ".m2ts": _TS,
-    ".gif": Container("gif", (GIF,), lossy="-c:v gif", audio="", tick=Fraction(1, 100)),
-    ".y4m": Container("yuv4mpegpipe", (RAW,), lossy="", audio="", holds=("range",)),
+    ".gif": MediaContainer("gif", (GIF,), lossy="-c:v gif", audio="", tick=Fraction(1, 100)),
+    ".y4m": MediaContainer("yuv4mpegpipe", (RAW,), lossy="", audio="", holds=("range",)),
 }
 
 
-def choose(suffix: str, clip: Clip, options: WriteOptions) -> tuple[Container, Codec | None]:
+def choose(
+    suffix: str, clip: Clip, options: WriteOptions
+) -> tuple[MediaContainer, VideoCodec | None]:
     """The container for a suffix, and its lossless codec unless a lossy copy is asked for."""
     container = CONTAINERS.get(suffix)
     if container is None:

@@ -11,7 +11,7 @@ from typing import cast
 
 from tensorzip.core.dataset import Slab
 from tensorzip.errors import InputError
-from tensorzip.formats.video import endings, ffmpeg, frames, pixels, report
+from tensorzip.formats.video import endings, ffmpeg, frames, pixels, probe
 from tensorzip.formats.video.properties import Properties
 
 _USUAL_DEMUXERS = "mov,matroska,avi,mpegts,mpeg,gif,flv,asf,nut,mxf,ogg,ivf,h264,hevc"
@@ -31,7 +31,7 @@ class _UnlistedFormatError(InputError):
 
 
 @dataclass(frozen=True)
-class Plan:
+class InputSettings:
     """How to read a file. The defaults suit most, so that those need only one run."""
 
     path: Path
@@ -49,18 +49,18 @@ class Plan:
         ]
 
 
-class Decoder:
-    """ffmpeg, started and waiting with its first frame."""
+class DecodingRun:
+    """A run of ffmpeg that has started, and waits with its first frame."""
 
-    def __init__(self, plan: Plan) -> None:
-        self.plan = plan
+    def __init__(self, settings: InputSettings) -> None:
+        self.settings = settings
         self._folder = tempfile.TemporaryDirectory(prefix="tensorzip-")
         self.report_path = Path(self._folder.name, "report")
         arguments = [
-            *("-xerror", *plan.input, "-map", "0:V:0", "-map_metadata", "-1"),
+            *("-xerror", *settings.input, "-map", "0:V:0", "-map_metadata", "-1"),
             # Renumbered after the report, because the output refuses times that fail to rise.
-            *("-vf", f"{report.FILTER},setpts=N", "-fps_mode", "passthrough"),
-            *(("-pix_fmt", plan.pixel_format) if plan.pixel_format else ()),
+            *("-vf", f"{probe.FILTER},setpts=N", "-fps_mode", "passthrough"),
+            *(("-pix_fmt", settings.pixel_format) if settings.pixel_format else ()),
             *("-enc_time_base", "filter", "-threads", "1", "-f", "rawvideo", "pipe:1"),
         ]
         self._process = ffmpeg.Process(arguments, report_in=self.report_path.parent)
@@ -68,20 +68,20 @@ class Decoder:
             if not self._has_frame():
                 self._process.finish()
                 raise self._why_no_frame()
-            self.report = report.read_report(self.report_path)
+            self.probe = probe.read_probe(self.report_path)
         except BaseException:
             self.close()
             raise
 
     @property
-    def layout(self) -> pixels.Layout:
-        name = self.report.pixel_format
-        if name == "pal8" and self.report.video.codec not in _ALPHA_PALETTES:
+    def layout(self) -> pixels.FrameLayout:
+        name = self.probe.pixel_format
+        if name == "pal8" and self.probe.video.codec not in _ALPHA_PALETTES:
             name = "rgb24"
         return pixels.exact_layout(name) or pixels.nearest_layout(name)
 
     def slabs(self) -> Generator[Slab, None, None]:
-        variable = self.layout.variable(self.report.height, self.report.width)
+        variable = self.layout.variable(self.probe.height, self.probe.width)
         slabs = frames.read_slabs(self._process.output, self.layout, variable, self._has_frame)
         yield from frames.read_ahead(slabs, self._process.kill)
         if not self._process.finish() or endings.log_says_cut(self._process.messages()):
@@ -116,19 +116,21 @@ class Decoder:
         return InputError(f"ffmpeg finds no video in it ({cause}): check that the file plays")
 
 
-def start(path: Path) -> Decoder:
+def start(path: Path) -> DecodingRun:
     """Start decoding, and start again in the rare cases where the first frame calls for it."""
     try:
-        decoder = Decoder(Plan(path))
+        decoder = DecodingRun(InputSettings(path))
     except _UnlistedFormatError:
-        decoder = Decoder(Plan(path, ",".join(sorted(ffmpeg.demuxers() - _REFUSED_DEMUXERS))))
-    video = decoder.report.video
+        decoder = DecodingRun(
+            InputSettings(path, ",".join(sorted(ffmpeg.demuxers() - _REFUSED_DEMUXERS)))
+        )
+    video = decoder.probe.video
     if video.codec in _ALPHA_DECODERS and re.search(r"alpha_mode *: 1", video.text, re.I):
         decoder.close()
-        decoder = Decoder(replace(decoder.plan, codec=_ALPHA_DECODERS[video.codec]))
-    if decoder.layout.name != decoder.report.pixel_format:
+        decoder = DecodingRun(replace(decoder.settings, codec=_ALPHA_DECODERS[video.codec]))
+    if decoder.layout.name != decoder.probe.pixel_format:
         decoder.close()
-        decoder = Decoder(replace(decoder.plan, pixel_format=decoder.layout.name))
+        decoder = DecodingRun(replace(decoder.settings, pixel_format=decoder.layout.name))
     return decoder
 
 

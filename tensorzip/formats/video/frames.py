@@ -3,24 +3,23 @@
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from io import BufferedIOBase
-from typing import BinaryIO, cast
+from typing import BinaryIO
 
 import numpy as np
 
 from tensorzip.core.dataset import SLAB_BYTES, Planes, Slab, Variable
 from tensorzip.core.regions import whole
-from tensorzip.errors import InputError
-from tensorzip.formats.video.pixels import Layout
+from tensorzip.formats.common.sources import read_into
+from tensorzip.formats.video.pixels import FrameLayout
 
 CUT_SHORT = "the video is cut short: fetch or export it again"
 PIPED_FRAMES = 16
-"""The most in a slab from a pipe, which may deliver small frames only as fast as they play."""
+"""A slab from a pipe has at most this many, as frames may arrive only as fast as they play."""
 
 
 def read_slabs(
     stream: BinaryIO,
-    layout: Layout,
+    layout: FrameLayout,
     variable: Variable,
     next_frame: Callable[[], bool],
     most: int = 0,
@@ -39,7 +38,7 @@ def read_slabs(
         count = 0
         while count < capacity and next_frame():
             for buffer in buffers:
-                _fill(stream, buffer[count])
+                read_into(stream, buffer[count], CUT_SHORT)
             count += 1
         if count:
             stored = np.moveaxis(buffers[0], -1, 0) if layout.interleaved else buffers
@@ -49,7 +48,9 @@ def read_slabs(
             start += count
 
 
-def write_frames(stream: BinaryIO, layout: Layout, planes: Planes, marker: bytes = b"") -> None:
+def write_frames(
+    stream: BinaryIO, layout: FrameLayout, planes: Planes, marker: bytes = b""
+) -> None:
     """Write each frame of a slab after `marker`."""
     stored = [planes[layout.letters.index(letter)] for letter in layout.order]
     for frame in zip(*stored, strict=True):
@@ -88,12 +89,3 @@ def _worker(interrupt: Callable[[], None]) -> Iterator[ThreadPoolExecutor]:
         except BaseException:
             interrupt()
             raise
-
-
-def _fill(stream: BinaryIO, array: np.ndarray) -> None:
-    rest = array.data.cast("B")
-    while rest:
-        count = cast(BufferedIOBase, stream).readinto(rest)
-        if not count:
-            raise InputError(CUT_SHORT)
-        rest = rest[count:]

@@ -47,11 +47,11 @@ _REPACKED = (
 
 
 @dataclass(frozen=True)
-class Layout:
+class FrameLayout:
     """The bytes of one raw frame, with 16-bit samples in little-endian order."""
 
     name: str
-    """ffmpeg's name for it."""
+    """ffmpeg's name for the pixel format."""
     order: str
     """The planes, or the samples of a pixel if `interleaved`, as they follow each other."""
     bits: int
@@ -80,22 +80,22 @@ class Layout:
         )
 
 
-def named(name: str) -> Layout | None:
+def named(name: str) -> FrameLayout | None:
     """The layout of a pixel format, or None if ffmpeg has to repack it first."""
     for bits, orders in ((8, _INTERLEAVED), (16, _INTERLEAVED_16)):
         if name in orders:
-            return Layout(name, orders[name], bits, interleaved=True)
+            return FrameLayout(name, orders[name], bits, interleaved=True)
     match = _PLANAR.fullmatch(name)
     if not match:
         return None
     family, chroma, depth = match.groups()
     if chroma:
         order = "YUVA" if family.startswith("yuva") else "YUV"
-        return Layout(name, order, int(depth or 8), SUBSAMPLINGS[chroma])
-    return Layout(name, {"gray": "Y", "gbrp": "GBR", "gbrap": "GBRA"}[family], int(depth or 8))
+        return FrameLayout(name, order, int(depth or 8), SUBSAMPLINGS[chroma])
+    return FrameLayout(name, {"gray": "Y", "gbrp": "GBR", "gbrap": "GBRA"}[family], int(depth or 8))
 
 
-def exact_layout(name: str) -> Layout | None:
+def exact_layout(name: str) -> FrameLayout | None:
     """A layout that holds the samples of a pixel format exactly, if there is one."""
     for pattern, target in _REPACKED:
         if match := re.fullmatch(pattern, name):
@@ -103,16 +103,16 @@ def exact_layout(name: str) -> Layout | None:
     return named(name)
 
 
-def nearest_layout(name: str) -> Layout:
+def nearest_layout(name: str) -> FrameLayout:
     """The 16-bit layout for float, XYZ and Bayer formats, which have no exact one."""
     if name.startswith("gray"):
-        return Layout("gray16le", "Y", 16)
+        return FrameLayout("gray16le", "Y", 16)
     if name.startswith(("rgba", "gbrap", "ya")):
-        return Layout("gbrap16le", "GBRA", 16)
-    return Layout("gbrp16le", "GBR", 16)
+        return FrameLayout("gbrap16le", "GBRA", 16)
+    return FrameLayout("gbrp16le", "GBR", 16)
 
 
-def layout_of(variable: Variable) -> Layout | None:
+def layout_of(variable: Variable) -> FrameLayout | None:
     """The layout in which ffmpeg takes a variable's planes, if it has one."""
     bits = variable.bits or 8 * variable.dtype.itemsize
     depth = "" if bits == 8 else f"{bits}le"

@@ -31,7 +31,7 @@ def to_rgb(source: Source) -> Source:
 
 
 class ShownSource(Source):
-    """Upright frames. Converted samples span the whole range of their dtype."""
+    """Its frames are upright, and converted samples span the whole range of their dtype."""
 
     def __init__(self, source: Source) -> None:
         self._source = source
@@ -51,7 +51,7 @@ class ShownSource(Source):
             count, height, width = variable.shape
             variable = replace(variable, shape=(count, width, height))
             properties = replace(properties, aspect=properties.aspect and 1 / properties.aspect)
-        # The window stays, since it numbers the frames, so the rate is still the stored one.
+        # The region stays, since it numbers the frames, so the rate is still the stored one.
         properties = replace(properties, rate=self._clip.stored.rate, rotation=0, mirror=False)
         self.description = replace(
             source.description, variables=(variable,), metadata=properties.metadata()

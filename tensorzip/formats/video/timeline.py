@@ -9,7 +9,6 @@ from typing import BinaryIO, Self
 
 import numpy as np
 
-from tensorzip.core.dataset import Window
 from tensorzip.errors import DamagedError
 from tensorzip.formats.video.properties import Properties, fits_ffmpeg
 
@@ -24,7 +23,7 @@ _TICK = struct.Struct("<II")
 @dataclass(frozen=True)
 class Timeline:
     tick: Fraction
-    """The unit, in seconds."""
+    """The unit of `edges`, in seconds."""
     edges: np.ndarray
     """The rising times at which each frame starts, and then that at which the last one ends."""
 
@@ -37,7 +36,7 @@ class Timeline:
 
     @classmethod
     def observed(cls, tick: Fraction, edges: np.ndarray, period: Fraction) -> Self:
-        """From a decoder's times, which may repeat, or jump back where recordings were joined."""
+        """Repair a decoder's times, which may repeat, or jump back where recordings join."""
         durations = np.diff(edges)
         is_wrong = durations < -round(_JUMP_SECONDS / tick)
         is_wrong[-1] = durations[-1] <= 0
@@ -74,8 +73,8 @@ class Timeline:
     def seconds(self, frame: int) -> Fraction:
         return int(self.edges[frame]) * self.tick
 
-    def select(self, window: Window) -> "Timeline":
-        start, stop, step = window.start[0], window.stop[0], window.step[0]
+    def select(self, frames: range) -> "Timeline":
+        start, stop, step = frames.start, frames.stop, frames.step
         return Timeline(self.tick, np.r_[self.edges[start:stop:step], self.edges[stop]])
 
     def in_ticks_of(self, tick: Fraction) -> "Timeline":

@@ -8,8 +8,8 @@ from typing import BinaryIO, NamedTuple
 
 from tensorzip.errors import DamagedError
 from tensorzip.formats.video import ffmpeg
-from tensorzip.formats.video.containers import Container
-from tensorzip.formats.video.report import Stream
+from tensorzip.formats.video.containers import MediaContainer
+from tensorzip.formats.video.probe import MediaStream
 
 ATTACHMENT = "tracks"
 KINDS = ("Audio", "Subtitle")
@@ -24,8 +24,8 @@ _KEEP_TIMES = {
 _DAMAGED = "the stored audio and subtitles cannot be read: restore a backup"
 
 
-class Span(NamedTuple):
-    """Seconds on the stored clock. `start` becomes zero; without a `stop`, nothing is cut."""
+class TimeRange(NamedTuple):
+    """Both are seconds on the stored clock. `start` becomes zero, and only a `stop` cuts."""
 
     start: Fraction
     stop: Fraction | None = None
@@ -40,33 +40,35 @@ class Tracks(NamedTuple):
 
 
 def extract(
-    source: Sequence[str], demuxer: str, streams: Sequence[Stream], path: Path
-) -> list[Stream]:
+    source: Sequence[str], demuxer: str, streams: Sequence[MediaStream], path: Path
+) -> list[MediaStream]:
     """Copy `streams` of ffmpeg's input `source` to `path`. Returns those that it cannot."""
     # The source's own family keeps edit lists and subtitles that Matroska has no place for.
     muxers = ("mp4", "mov", "matroska") if demuxer == "mov" else ("matroska", "mov")
 
-    def copy(chosen: Sequence[Stream]) -> bool:
+    def copy(chosen: Sequence[MediaStream]) -> bool:
         maps = [word for stream in chosen for word in ("-map", f"0:{stream.number}")]
         return bool(chosen) and any(_copy([*source, *maps], muxer, path) for muxer in muxers)
 
     if copy(streams):
         return []
-    kept: list[Stream] = []
+    kept: list[MediaStream] = []
     for stream in streams:
         if copy([*kept, stream]):
             kept.append(stream)
     return [stream for stream in streams if stream not in kept] if copy(kept) else list(streams)
 
 
-def prepare(attachment: BinaryIO, span: Span | None, container: Container, folder: Path) -> Tracks:
-    """Fit the tracks to a container, and to the `span` of a video that is moved or cut."""
+def prepare(
+    attachment: BinaryIO, time_range: TimeRange | None, container: MediaContainer, folder: Path
+) -> Tracks:
+    """Fit the tracks to a container, and to the `time_range` of a video that is moved or cut."""
     if not container.audio:
         return Tracks(notes=["audio and subtitles are left out: use .mkv to keep them"])
     path = folder / "tracks"
     with path.open("wb") as file:
         shutil.copyfileobj(attachment, file)
-    source = [*(_trim(span) if span else ()), *_input(path)]
+    source = [*(_trim(time_range) if time_range else ()), *_input(path)]
     for audio, subtitles, note in _ways(container):
         if _accepts(container, [*source, *_mapping(0, audio, subtitles)], folder / "trial"):
             return Tracks(source, _mapping(1, audio, subtitles), [note] if note else [])
@@ -87,13 +89,13 @@ def _input(path: Path) -> list[str]:
     return ["-protocol_whitelist", "file", "-f", demuxer, "-i", ffmpeg.url(path)]
 
 
-def _trim(span: Span) -> list[str]:
-    """Input options that move the packets, and keep those which start within `span`."""
-    shift = ["-itsoffset", f"{-float(span.start):.6f}"]
-    if span.stop is None:
+def _trim(time_range: TimeRange) -> list[str]:
+    """Input options that move the packets, and keep those which start within `time_range`."""
+    shift = ["-itsoffset", f"{-float(time_range.start):.6f}"]
+    if time_range.stop is None:
         return shift
     # A bitstream filter drops the rest, because seeking keeps whatever follows the previous cue.
-    length = f"{float(span.stop - span.start):.6f}"
+    length = f"{float(time_range.stop - time_range.start):.6f}"
     return [*shift, "-bsf", f"noise=amount=0:drop=lt(pts*tb\\,0)+gte(pts*tb\\,{length})"]
 
 
@@ -102,7 +104,7 @@ def _mapping(index: int, audio: str, subtitles: str) -> list[str]:
     return [*words, "-map", f"{index}:s?", "-c:s", subtitles] if subtitles else words
 
 
-def _ways(container: Container) -> Iterator[tuple[str, str, str]]:
+def _ways(container: MediaContainer) -> Iterator[tuple[str, str, str]]:
     """Codecs for audio and subtitles, with a note on the loss, from best to worst."""
     subtitle_ways = {
         "copy": "",
@@ -116,7 +118,7 @@ def _ways(container: Container) -> Iterator[tuple[str, str, str]]:
             yield audio, subtitles, losses and f"{losses}, to fit this container"
 
 
-def _accepts(container: Container, arguments: Sequence[str], trial: Path) -> bool:
+def _accepts(container: MediaContainer, arguments: Sequence[str], trial: Path) -> bool:
     """Whether the muxer takes these tracks. It says so only when it writes a header."""
     output = ["-t", "0", "-f", container.muxer, ffmpeg.url(trial)]
     with ffmpeg.Process(["-copyts", *arguments, *output], level="warning") as process:

@@ -8,10 +8,10 @@ from typing import BinaryIO, NamedTuple
 
 from tensorzip.core.dataset import Planes, Source
 from tensorzip.errors import ArgumentError, OutputError
-from tensorzip.formats.options import WriteOptions
+from tensorzip.formats.common.options import WriteOptions
 from tensorzip.formats.video import containers, ffmpeg, frames, gif, timeline, tracks, y4m
 from tensorzip.formats.video.clip import FORMAT, Clip
-from tensorzip.formats.video.containers import Codec, Container
+from tensorzip.formats.video.containers import MediaContainer, VideoCodec
 from tensorzip.formats.video.properties import MAX_TERM, Properties, ratio
 from tensorzip.formats.video.timeline import Timeline
 
@@ -28,8 +28,8 @@ _LATEST_START_SECONDS = 60
 
 class Timing(NamedTuple):
     times: Timeline | None
-    """None where frames simply follow the rate from zero."""
-    span: tracks.Span | None = None
+    """It is None where frames simply follow the rate from zero."""
+    time_range: tracks.TimeRange | None = None
     notes: Sequence[str] = ()
 
 
@@ -47,7 +47,9 @@ def write(source: Source, path: Path, options: WriteOptions) -> list[str]:
     with tempfile.TemporaryDirectory(dir=path.parent) as name:
         folder, sound = Path(name), tracks.Tracks()
         if tracks.ATTACHMENT in attachments:
-            sound = tracks.prepare(attachments[tracks.ATTACHMENT], timing.span, container, folder)
+            sound = tracks.prepare(
+                attachments[tracks.ATTACHMENT], timing.time_range, container, folder
+            )
         if codec is containers.RAW:
             with path.open("wb") as file:
                 y4m.write(source, file)
@@ -66,44 +68,48 @@ def write(source: Source, path: Path, options: WriteOptions) -> list[str]:
     return [*notes, *sound.notes, *([LOSSLESS_NOTE] if codec and codec != containers.GIF else [])]
 
 
-def _timing(clip: Clip, attachments: Mapping[str, BinaryIO], container: Container) -> Timing:
-    window = clip.variable.window
-    count = (window.full_shape if window else clip.variable.shape)[0]
+def _timing(clip: Clip, attachments: Mapping[str, BinaryIO], container: MediaContainer) -> Timing:
+    region, count = clip.variable.region, clip.variable.full_shape[0]
     stored = attachments.get(timeline.ATTACHMENT)
     if container.muxer == "yuv4mpegpipe":
         return Timing(None, notes=["Y4M has no timestamps: .mp4 keeps them"] if stored else [])
     if stored:
         times = Timeline.from_stream(stored, clip.stored.start, count or None)
-    elif window or clip.stored.start:
+    elif region or clip.stored.start:
         # Of a stream that has not ended, the last run of frames goes on without limit.
         times = Timeline.steady(clip.stored, count or 1)
     else:
         return Timing(None)
-    span = None
-    if window:
-        if window.stop[0] - window.start[0] < count:
-            span = tracks.Span(times.seconds(window.start[0]), times.seconds(window.stop[0]))
-        times = times.select(window)
+    time_range = None
+    if region:
+        part = region[0]
+        if part.stop - part.start < count:
+            time_range = tracks.TimeRange(times.seconds(part.start), times.seconds(part.stop))
+        times = times.select(part)
     first = times.seconds(0)
     # An MP4 hides the frames before zero.
     is_astray = first < 0 or (first > _LATEST_START_SECONDS and container.muxer != "mpegts")
-    if span is None and is_astray:
-        span = tracks.Span(first)
-    if span:
+    if time_range is None and is_astray:
+        time_range = tracks.TimeRange(first)
+    if time_range:
         times = Timeline(times.tick, times.edges - times.edges[0])
     # An AVI's clock is its frame rate.
     tick = 1 / clip.properties.rate if container.muxer == "avi" else container.tick
     if tick is None or (not stored and container.muxer != "avi"):
-        return Timing(times, span)
+        return Timing(times, time_range)
     held = times.in_ticks_of(tick)
     if container.muxer == "avi" and held.edges[0]:
-        return Timing(held, span, ["AVI shows the first frame from time zero: .mp4 keeps its time"])
+        return Timing(
+            held, time_range, ["AVI shows the first frame from time zero: .mp4 keeps its time"]
+        )
     if not stored or held.same_starts(times):
-        return Timing(held, span)
-    return Timing(held, span, [f"timestamps are rounded to {tick} s: .mp4 keeps them exactly"])
+        return Timing(held, time_range)
+    return Timing(
+        held, time_range, [f"timestamps are rounded to {tick} s: .mp4 keeps them exactly"]
+    )
 
 
-def _raw_input(clip: Clip, codec: Codec | None) -> list[str]:
+def _raw_input(clip: Clip, codec: VideoCodec | None) -> list[str]:
     properties = clip.properties
     pixel_format = gif.PIXEL_FORMAT if codec is containers.GIF else clip.layout.name
     return [
@@ -116,7 +122,7 @@ def _raw_input(clip: Clip, codec: Codec | None) -> list[str]:
 
 
 def _filters(
-    clip: Clip, times: Timeline | None, container: Container, codec: Codec | None
+    clip: Clip, times: Timeline | None, container: MediaContainer, codec: VideoCodec | None
 ) -> list[str]:
     properties = clip.properties
     filters = [_tagging(properties, is_rgb="R" in clip.layout.order)]
@@ -143,14 +149,14 @@ def _tagging(properties: Properties, is_rgb: bool) -> str:
 
 
 def _for_players(clip: Clip) -> list[str]:
-    """Filters to what every player takes: an even size, and limited-range 8-bit 4:2:0."""
+    """Filters that give what every player takes: an even size, and limited-range 8-bit 4:2:0."""
     matrix = ":out_color_matrix=bt709" if "R" in clip.layout.order else ""
     height, width = (side + side % 2 for side in (clip.height, clip.width))
     return [f"scale={width}:{height}:out_range=tv{matrix}", "format=yuv420p"]
 
 
 def _encoder(
-    clip: Clip, container: Container, codec: Codec | None, options: WriteOptions
+    clip: Clip, container: MediaContainer, codec: VideoCodec | None, options: WriteOptions
 ) -> list[str]:
     if codec is None:
         return container.lossy.format(crf=options.crf).split()
@@ -167,7 +173,7 @@ def _encoder(
     return words
 
 
-def _muxer(times: Timeline | None, container: Container) -> list[str]:
+def _muxer(times: Timeline | None, container: MediaContainer) -> list[str]:
     words = ["-fps_mode", "passthrough", "-enc_time_base:v", "filter"]
     if times:
         last, end = times.edges[-2:]
@@ -181,7 +187,7 @@ def _muxer(times: Timeline | None, container: Container) -> list[str]:
     return [*words, *container.arguments.split(), *ffmpeg.BITEXACT, "-f", container.muxer]
 
 
-def _frame_writer(clip: Clip, codec: Codec | None) -> Callable[[BinaryIO, Planes], None]:
+def _frame_writer(clip: Clip, codec: VideoCodec | None) -> Callable[[BinaryIO, Planes], None]:
     if codec is containers.GIF:
         return gif.write_frames
     return lambda stream, planes: frames.write_frames(stream, clip.layout, planes)

@@ -9,11 +9,11 @@ from typing import BinaryIO
 
 from tensorzip.core.dataset import Description, Slab, Source
 from tensorzip.errors import InputError, OutputError
-from tensorzip.formats.video import frames, pixels
+from tensorzip.formats.common.record import OpenedSource
+from tensorzip.formats.video import Y4M_MAGIC, frames, pixels
 from tensorzip.formats.video.clip import FORMAT, Clip
 from tensorzip.formats.video.properties import Properties, fits_ffmpeg, known_tags, ratio
 
-MAGIC = b"YUV4MPEG2 "
 MAX_PIXELS = 1 << 28
 _MARKER = b"FRAME\n"
 _LINE_BYTES = 4096
@@ -36,10 +36,10 @@ _FIELDS = {"t": "tff", "b": "bff"}
 _RANGES = {"XCOLORRANGE=FULL": "pc", "XCOLORRANGE=LIMITED": "tv"}
 
 
-class Y4mSource(Source):
+class Y4mSource(OpenedSource):
     def __init__(self, stream: BinaryIO, size: int = 0) -> None:
-        """`stream` is just past MAGIC. `size` is that of the file, or 0 for a pipe."""
-        self.resources = ExitStack()
+        """`stream` is just past the magic bytes. `size` is that of the file, or 0 for a pipe."""
+        self.cleanup = ExitStack()
         self._stream = stream
         self._layout, height, width, properties = _parse_header(_read_line(stream))
         self._first_frame = stream.tell() if size else None
@@ -62,9 +62,6 @@ class Y4mSource(Source):
             yield slab
         if is_empty:
             raise InputError("the video has no frames: export it again")
-
-    def close(self) -> None:
-        self.resources.close()
 
     def _next_frame(self) -> bool:
         line = _read_line(self._stream)
@@ -90,7 +87,7 @@ def _read_line(stream: BinaryIO) -> str:
     return line.decode("latin-1")
 
 
-def _parse_header(line: str) -> tuple[pixels.Layout, int, int, Properties]:
+def _parse_header(line: str) -> tuple[pixels.FrameLayout, int, int, Properties]:
     words = line.split()
     values = {word[0]: word[1:] for word in words}
     chroma = values.get("C", "420")
@@ -119,7 +116,7 @@ def _header(clip: Clip) -> bytes:
         f"A{ratio(properties.aspect, ':') if properties.aspect else '0:0'} C{chroma}",
         *(word for word, value in _RANGES.items() if value == properties.range),
     ]
-    return MAGIC + " ".join(words).encode() + b"\n"
+    return Y4M_MAGIC + " ".join(words).encode() + b"\n"
 
 
 def _integer(text: str) -> int:

@@ -1,7 +1,6 @@
 """The source that readers return, and the ways in which it gets at samples."""
 
 import io
-import math
 import tempfile
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -17,13 +16,14 @@ from tensorzip.core.dataset import (
     Description,
     Planes,
     Slab,
-    Source,
     Variable,
     slab_boxes,
 )
-from tensorzip.core.regions import Box, Shape, box_shape
+from tensorzip.core.regions import Box, Shape, box_shape, whole
 from tensorzip.errors import InputError
-from tensorzip.formats.checks import CUT_SHORT, reading
+from tensorzip.formats.common.checks import CUT_SHORT, reading
+from tensorzip.formats.common.record import OpenedSource
+from tensorzip.storage.regrouping import regrouped
 
 # The most that is held at once so that each compressed chunk is handled only once.
 CHUNK_ROW_BYTES = 64 << 20
@@ -36,10 +36,10 @@ SlabStream = Callable[[Variable], Iterator[Slab]]
 
 
 @dataclass
-class FileSource(Source):
+class FileSource(OpenedSource):
     description: Description
     samples: Sequence[BoxReader | SlabStream]
-    """For each variable, an array with any colours on a last axis, or a way to stream it."""
+    """Each variable is an array with any colours on a last axis, or a way to stream it."""
     kept: Mapping[str, bytes | BinaryIO] = field(default_factory=dict)
     notes: Sequence[str] = ()
     cleanup: ExitStack = field(default_factory=ExitStack)
@@ -60,9 +60,6 @@ class FileSource(Source):
             streams[name] = io.BytesIO(content) if isinstance(content, bytes) else content
             streams[name].seek(0)
         return streams
-
-    def close(self) -> None:
-        self.cleanup.close()
 
 
 @dataclass(frozen=True)
@@ -86,13 +83,13 @@ def split_colours(variable: Variable, array: np.ndarray) -> Planes:
 
 
 def array_slabs(array: BoxReader, variable: Variable, limit: int = SLAB_BYTES) -> Iterator[Slab]:
-    colours = tuple(slice(0, length) for length in colour_axis(variable))
+    colours = whole(colour_axis(variable))
     for box in slab_boxes(variable, limit):
         yield Slab(box, split_colours(variable, array[box + colours]))
 
 
 def chunked(array: BoxReader, variable: Variable, chunks: Shape | None) -> BoxReader | SlabStream:
-    """Random access to an array of compressed `chunks`, unless reading in order is far cheaper."""
+    """An array of compressed `chunks` is read by box, unless reading in order is far cheaper."""
     if chunks is None or max(chunks[-2:]) <= WIDE_CHUNK:
         return array
     row_bytes = chunks[0] * (variable.nbytes // variable.shape[0])
@@ -105,14 +102,14 @@ def chunked(array: BoxReader, variable: Variable, chunks: Shape | None) -> BoxRe
 def streamed(
     opener: Callable[[], AbstractContextManager[Any]], skip: int, dtype: np.dtype
 ) -> SlabStream:
-    """Samples that start `skip` bytes into a compressed stream."""
+    """Stream the samples that start `skip` bytes into a compressed stream."""
 
     def slabs(variable: Variable) -> Iterator[Slab]:
         with reading("the compressed data"), opener() as stream:
             stream.seek(skip)
             for box in slab_boxes(variable):
                 array = np.empty(box_shape(box) + colour_axis(variable), dtype)
-                _fill(stream, array.reshape(-1).view(np.uint8).data)
+                read_into(stream, array)
                 if _is_last(box, variable.shape):
                     stream.read(READ_BYTES)  # The checksum is tested on reaching the end.
                 yield Slab(box, split_colours(variable, array))
@@ -121,19 +118,16 @@ def streamed(
 
 
 def from_frames(frames: Callable[[], Iterator[np.ndarray]]) -> SlabStream:
-    """Samples that come as pictures, each of which spans the last two or three axes."""
+    """Stream samples that come in C order in pieces of any size, such as pictures."""
 
     def slabs(variable: Variable) -> Iterator[Slab]:
-        pictures, rest = frames(), np.empty(0, variable.dtype)
-        for box in slab_boxes(variable):
-            shape = box_shape(box) + colour_axis(variable)
-            flat, done = np.empty(math.prod(shape), variable.dtype), 0
-            while done < flat.size:
-                rest = rest if rest.size else next(pictures).reshape(-1)
-                part, rest = rest[: flat.size - done], rest[flat.size - done :]
-                flat[done : done + part.size] = part
-                done += part.size
-            yield Slab(box, split_colours(variable, flat.reshape(shape)))
+        colours = colour_axis(variable)
+        packed = Variable(variable.shape + colours, variable.dtype)
+        boxes = list(slab_boxes(variable))
+        pieces = ((picture,) for picture in frames())
+        arrays = regrouped(pieces, packed, (box + whole(colours) for box in boxes))
+        for box, (_, (array,)) in zip(boxes, arrays, strict=True):
+            yield Slab(box, split_colours(variable, array))
 
     return slabs
 
@@ -142,11 +136,13 @@ def _is_last(box: Box, shape: Shape) -> bool:
     return tuple(side.stop for side in box) == shape
 
 
-def _fill(stream: Any, buffer: memoryview) -> None:
+def read_into(stream: Any, array: np.ndarray, if_short: str = CUT_SHORT) -> None:
+    """Fill a contiguous array with the stream's next bytes."""
+    buffer = array.reshape(-1).view(np.uint8).data
     while buffer:
         count = stream.readinto(buffer[:READ_BYTES])
         if not count:
-            raise InputError(CUT_SHORT)
+            raise InputError(if_short)
         buffer = buffer[count:]
 
 

@@ -37,22 +37,22 @@ _SIDE_DATA = {
 }
 
 
-class Stream(NamedTuple):
+class MediaStream(NamedTuple):
     number: int
     kind: str
-    """Video, Audio, Subtitle, Data or Attachment."""
+    """It is Video, Audio, Subtitle, Data or Attachment."""
     codec: str
     text: str
 
 
 @dataclass(frozen=True)
-class Report:
-    """What is known once the first frame is out."""
+class Probe:
+    """What ffmpeg has said about a video by the time that its first frame is out."""
 
     demuxer: str
     seconds: float
-    video: Stream
-    others: tuple[Stream, ...]
+    video: MediaStream
+    others: tuple[MediaStream, ...]
     pixel_format: str
     height: int
     width: int
@@ -63,13 +63,13 @@ class Report:
     """Names for what the file holds besides samples, properties and streams."""
 
 
-def read_report(path: Path) -> Report:
+def read_probe(path: Path) -> Probe:
     with _open(path) as lines:
         header = "".join(takewhile(_END_OF_HEADER.__ne__, lines))
         first = lines.read(1 << 16)
     frame, clock = _FRAME.search(first), _CLOCK.search(first)
     demuxer = re.search(r"^Input #0, (\w+)", header, re.MULTILINE)
-    streams = [Stream(int(m[1]), m[2], m[3], m[0]) for m in _STREAM.finditer(header)]
+    streams = [MediaStream(int(m[1]), m[2], m[3], m[0]) for m in _STREAM.finditer(header)]
     video = next((s for s in streams if s.kind == "Video" and "(attached pic)" not in s.text), None)
     if not (frame and clock and demuxer and video):
         raise InputError("ffmpeg's description of the video is not understood: use ffmpeg 7 to 9")
@@ -90,7 +90,7 @@ def read_report(path: Path) -> Report:
             fields={"T": "tff", "B": "bff"}.get(frame["fields"], ""),
         ),
     )
-    return Report(
+    return Probe(
         demuxer[1],
         _seconds(header),
         video,

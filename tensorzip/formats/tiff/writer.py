@@ -13,10 +13,12 @@ import tifffile
 
 from tensorzip.core import extras
 from tensorzip.core.dataset import Source, Variable
-from tensorzip.formats import checks, tiff_tags
-from tensorzip.formats.geometry import Geometry, carried_geometry, full_shape
-from tensorzip.formats.sinks import attachment_bytes, frames_of, write_samples
-from tensorzip.formats.sources import colour_axis
+from tensorzip.core.geometry import Geometry
+from tensorzip.formats.common import checks
+from tensorzip.formats.common.options import WriteOptions
+from tensorzip.formats.common.sinks import attachment_bytes, frames_of, write_samples
+from tensorzip.formats.common.sources import colour_axis
+from tensorzip.formats.tiff import tags as tiff_tags
 
 # Leaves room for each page's directory below the 4 GiB that plain TIFF can address.
 _CLASSIC_BYTES, _DIRECTORY_BYTES = 4_000_000_000, 512
@@ -26,12 +28,12 @@ _LETTERS.update(time="T", c="C", channels="C")
 _OME_UNITS = {"um": "µm", "inch": "in"}
 
 
-def write(source: Source, path: Path) -> list[str]:
+def write(source: Source, path: Path, options: WriteOptions) -> list[str]:
     variable, notes = source.description.variables[0], []
     tags = json.loads(attachment_bytes(source, "tags") or b"[]")
-    metadata = windowed({**source.description.metadata, "tags": tags}, source)
+    metadata = fitted_to_region({**source.description.metadata, "tags": tags}, source)
     samples_axis = {"contig": -1, "separate": -3}.get(metadata.get("samples", ""))
-    if samples_axis and variable.shape[samples_axis] != full_shape(variable)[samples_axis]:
+    if samples_axis and variable.shape[samples_axis] != variable.full_shape[samples_axis]:
         metadata.pop("photometric", None)  # Some of the samples are no longer RGB or CMYK.
     page_axes = 3 if samples_axis else 2
     shape = variable.shape + colour_axis(variable)
@@ -45,14 +47,14 @@ def write(source: Source, path: Path) -> list[str]:
     if variable.fill_values and source.description.format != "tiff":
         settings["extratags"].append((_NO_DATA, _TEXT, 0, repr(variable.fill_values[0]), True))
     text = attachment_bytes(source, "description")
-    if text is not None and variable.window is None:
+    if text is not None and not variable.region:
         settings.update(description=text, metadata=None, ome=False)
     else:
         if text is not None:
             notes.append("of the file's description only axes and spacing are kept")
-        place = carried_geometry(source) or tiff_tags.geometry(source)
+        place = source.carried_geometry or tiff_tags.geometry(source)
         is_ome = path.name.lower().endswith((".ome.tif", ".ome.tiff")) or b"<OME" in (text or b"")
-        is_imagej = (text or b"").startswith(b"ImageJ=") or carried_geometry(source) is not None
+        is_imagej = (text or b"").startswith(b"ImageJ=") or source.carried_geometry is not None
         settings.update(_new_description(variable, metadata, place, is_ome, is_imagej))
     pages = math.prod(variable.shape[:-page_axes])
     if variable.nbytes + pages * _DIRECTORY_BYTES > _CLASSIC_BYTES:
@@ -125,7 +127,7 @@ def _new_description(
     is_ome: bool,
     is_imagej: bool,
 ) -> dict[str, Any]:
-    """Axes and spacing, as OME or ImageJ state them where they can, and else as tifffile does."""
+    """State axes and spacing as OME or ImageJ do where they can, and else as tifffile does."""
     if metadata.get("samples"):
         return {"ome": False}
     named = [_LETTERS.get(name.lower(), "") for name in variable.axes[:-2]]
@@ -156,9 +158,9 @@ def _new_description(
     return {**settings, "imagej": is_imagej and fits_imagej, "metadata": fields}
 
 
-def windowed(metadata: dict[str, Any], source: Source) -> dict[str, Any]:
+def fitted_to_region(metadata: dict[str, Any], source: Source) -> dict[str, Any]:
     """Metadata whose resolution and GeoTIFF placement suit a crop or a downsampling."""
-    if source.description.variables[0].window is None:
+    if not source.description.variables[0].region:
         return metadata
     centre, step = tiff_tags.plane_grid(source)
     if "resolution" in metadata:

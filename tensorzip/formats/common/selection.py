@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from tensorzip.core.dataset import Variable
+from tensorzip.core.dataset import Variable, find_variable
 from tensorzip.core.regions import Shape
-from tensorzip.errors import InputError, listing
-from tensorzip.formats import checks
+from tensorzip.errors import ArgumentError, InputError, listing
+from tensorzip.formats.common import checks
 
 # Below this an array is a parameter, such as an affine, unless the file has nothing larger.
 _TINY_SAMPLES = 256
@@ -38,7 +38,7 @@ _SUPPORT_VALUES = {
 @dataclass(frozen=True)
 class Array:
     name: str
-    """With its groups, as in ocean/temperature."""
+    """The name includes its groups, as in ocean/temperature."""
     shape: Shape
     dtype: np.dtype
     attributes: Mapping[str, Any] = field(default_factory=dict)
@@ -63,16 +63,16 @@ class Choice:
     notes: list[str]
 
 
-def choose(arrays: Sequence[Array], wanted: str | None) -> Choice:
+def choose(arrays: Sequence[Array], wanted: Sequence[str]) -> Choice:
     """Arrays that are neither variables nor dropped belong in an attachment."""
     usable = [array for array in arrays if checks.fits_variable(array.shape, array.dtype)]
     named = referenced(arrays, _NAMING_ATTRIBUTES)
     plain = [array for array in usable if not _is_support(array, named)]
     data = _data(plain)
     dropped = []
-    if wanted is not None:
-        picked = _pick(arrays, usable, wanted)
-        dropped, data = [name for name in data if name != picked], [picked]
+    if wanted:
+        picked = [_pick(arrays, usable, name) for name in wanted]
+        dropped, data = [name for name in data if name not in picked], picked
     elif not usable:
         if len(arrays) == 1:
             checks.checked_dtype(arrays[0].shape, arrays[0].dtype)
@@ -101,14 +101,13 @@ def _data(plain: list[Array]) -> list[str]:
 
 
 def _pick(arrays: Sequence[Array], usable: list[Array], wanted: str) -> str:
-    name = wanted.lstrip("/")
-    found = [a for a in arrays if a.name == name] or [a for a in arrays if a.leaf == name]
-    if len(found) != 1:
-        cause = "several variables are" if found else "no variable is"
-        choices = listing((array.name for array in found or usable), 12)
-        raise InputError(f"{cause} named {wanted}; give --variable one of: {choices}")
-    checks.checked_dtype(found[0].shape, found[0].dtype)
-    return found[0].name
+    try:
+        found = arrays[find_variable([a.name for a in arrays], wanted, [a.name for a in usable])]
+    except ArgumentError as error:
+        # Other files of a batch may hold it, so only this one fails.
+        raise InputError(str(error)) from error
+    checks.checked_dtype(found.shape, found.dtype)
+    return found.name
 
 
 def referenced(arrays: Sequence[Array], keys: Sequence[str] = _BOUNDS_ATTRIBUTES) -> set[str]:
@@ -180,7 +179,7 @@ def describe(array: Array, exact: bool, default_fill: Any = None) -> Variable:
 def attributes_for(variable: Variable) -> dict[str, Any]:
     """The CF attributes that `describe` would read this variable's scale and fill values from."""
     attributes: dict[str, Any] = {}
-    if (variable.scale, variable.offset) != (1, 0):
+    if variable.is_scaled:
         attributes.update(scale_factor=variable.scale, add_offset=variable.offset)
     fills = np.array(variable.fill_values, variable.dtype)
     if fills.size:

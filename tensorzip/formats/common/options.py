@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from tensorzip.core.regions import Shape
+from tensorzip.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -14,9 +15,15 @@ class ReadOptions:
     dtype: str | None = None
     endian: str = "little"
     offset: int = 0
-    variable: str | None = None
-    """The one variable to take from a file that holds several."""
+    variables: tuple[str, ...] = ()
+    """The arrays to take as data from a file that holds several; nothing lets the reader choose."""
     audio: bool = True
+
+    def one_variable(self, holder: str) -> str | None:
+        """The name that is given, for a `holder` whose arrays are encoded one at a time."""
+        if len(set(self.variables)) > 1:
+            raise InputError(f"{holder} takes one --variable at a time; run it once for each")
+        return self.variables[0] if self.variables else None
 
 
 @dataclass(frozen=True)

@@ -4,20 +4,21 @@ import ctypes
 import io
 import math
 import sys
-import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 
-from tensorzip.core.dataset import SLAB_BYTES, Source
-from tensorzip.core.regions import Box, Shape, grid_boxes
-from tensorzip.formats.arrays import full_planes, interleave, user_array, user_shape
-from tensorzip.formats.checks import check_stored
-from tensorzip.formats.sources import CHUNK_ROW_BYTES
-from tensorzip.storage.file_array import FileArray
+from tensorzip.core.dataset import SLAB_BYTES, Planes, Slab, Source, Variable
+from tensorzip.core.regions import Box, Shape, grid_boxes, whole
+from tensorzip.formats.common.arrays import full_planes, interleave, user_array, user_shape
+from tensorzip.formats.common.checks import check_stored
+from tensorzip.formats.common.sources import CHUNK_ROW_BYTES
+from tensorzip.storage.regrouping import frame_boxes, regrouped
+from tensorzip.storage.spool import Spool
 
 HEADER_BYTES = 256 << 20
 WRITE_BYTES = 1 << 20
@@ -54,12 +55,15 @@ def frames_of(source: Source, axes: int = 2) -> Iterator[np.ndarray]:
     """Each step of all but the last `axes` axes, with any colours on a further axis."""
     variable = source.description.variables[0]
     shape = variable.shape[-axes:] + user_shape(variable)[len(variable.shape) :]
-    parts: list[np.ndarray] = []
-    for slab in interleaved(source):
-        parts.append(slab.reshape(-1))
-        if sum(part.size for part in parts) % math.prod(shape) == 0:
-            yield from (np.concatenate(parts) if parts[1:] else slab).reshape(-1, *shape)
-            parts = []
+    stack = Variable((math.prod(variable.shape[:-axes]), *shape), variable.dtype)
+    for _, (frames,) in _regrouped_to_end(((slab,) for slab in interleaved(source)), stack, 1):
+        yield frames[0]
+
+
+def _regrouped_to_end(pieces: Iterator[Planes], variable: Variable, frames: int) -> Iterator[Slab]:
+    """Slabs of so many frames. The source then runs to its end, where it may still raise."""
+    yield from regrouped(pieces, variable, frame_boxes(variable, frames))
+    next(pieces, None)
 
 
 def write_array(stream: Any, array: np.ndarray, dtype: np.dtype) -> None:
@@ -84,19 +88,11 @@ def write_samples(stream: Any, source: Source, dtype: np.dtype, index: int = 0) 
         write_array(stream, slab, dtype)
 
 
-@contextmanager
-def spooled(source: Source, index: int, folder: Path | None) -> Iterator[tuple[FileArray, ...]]:
-    """Each plane at full size in a temporary file, for a writer that needs another order."""
+def full_size_spool(source: Source, index: int, folder: Path | None) -> "closing[Spool]":
+    """Each plane at full size, for a writer that needs the samples in another order."""
     variable = source.description.variables[index]
-    with tempfile.TemporaryDirectory(dir=folder) as scratch:
-        paths = [Path(scratch, str(number)) for number in range(len(variable.plane_steps))]
-        for path in paths:
-            path.touch()
-        arrays = tuple(FileArray(path, variable.shape, variable.dtype) for path in paths)
-        for box, planes in source.slabs(index):
-            for array, plane in zip(arrays, full_planes(variable, planes, box), strict=True):
-                array[box] = plane
-        yield arrays
+    slabs = (Slab(box, full_planes(variable, planes, box)) for box, planes in source.slabs(index))
+    return closing(Spool.of(replace(variable, subsampling=(1, 1)), slabs, folder))
 
 
 def user_blocks(
@@ -106,7 +102,7 @@ def user_blocks(
     variable = source.description.variables[index]
     shape, count = variable.shape, len(variable.shape)
     order = -1 if variable.transposed else 1
-    colours = tuple(slice(0, length) for length in user_shape(variable)[count:])
+    colours = whole(user_shape(variable)[count:])
     cell = tuple(map(min, chunks[:count][::order], shape)) if chunks else None
 
     def block(box: Box, planes: tuple[np.ndarray, ...]) -> tuple[Box, np.ndarray]:
@@ -114,12 +110,14 @@ def user_blocks(
 
     if cell is None and not variable.transposed:
         yield from (block(*slab) for slab in source.slabs(index))
-    elif cell and cell[0] * (variable.nbytes // shape[0]) <= CHUNK_ROW_BYTES:
-        yield from (block(box, planes) for box, planes in _rows(source, index, cell[0]))
+    elif cell and (row_bytes := cell[0] * (variable.nbytes // shape[0])) <= CHUNK_ROW_BYTES:
+        pieces, rows = (slab.planes for slab in source.slabs(index)), SLAB_BYTES // row_bytes or 1
+        yield from (block(*slab) for slab in _regrouped_to_end(pieces, variable, rows * cell[0]))
     else:
         sample_bytes = variable.dtype.itemsize * len(variable.plane_steps)
         cell = _grown((cell or (1,) * count)[::order], shape[::order], sample_bytes)[::order]
-        with spooled(source, index, folder) as arrays:
+        with full_size_spool(source, index, folder) as spool:
+            arrays = spool.readers()
             for box in grid_boxes(shape, cell):
                 planes = tuple(array[box].T if order < 0 else array[box] for array in arrays)
                 yield box[::order] + colours, interleave(planes)
@@ -132,27 +130,3 @@ def _grown(cell: Shape, shape: Shape, sample_bytes: int) -> Shape:
         room = max(1, SLAB_BYTES // (math.prod(sides) * sample_bytes))
         sides[axis] = min(shape[axis], sides[axis] * room)
     return tuple(sides)
-
-
-def _rows(source: Source, index: int, step: int) -> Iterator[tuple[Box, tuple[np.ndarray, ...]]]:
-    """Slabs regrouped so that each holds a multiple of `step` frames, except the last."""
-    variable = source.description.variables[index]
-    frames = [shape[1:] for shape in variable.plane_shapes]
-    frame_box = tuple(slice(0, length) for length in frames[0])
-    held: list[list[np.ndarray]] = [[] for _ in frames]
-    start = 0
-    for _, planes in source.slabs(index):
-        for parts, plane in zip(held, planes, strict=True):
-            parts.append(plane.reshape(-1))
-        ready = start + sum(part.size for part in held[0]) // math.prod(frames[0])
-        stop = ready if ready == variable.shape[0] else ready - ready % step
-        if stop == start:
-            continue
-        row = []
-        for parts, frame in zip(held, frames, strict=True):
-            flat = np.concatenate(parts) if parts[1:] else parts[0]
-            used = (stop - start) * math.prod(frame)
-            row.append(flat[:used].reshape(-1, *frame))
-            parts[:] = [flat[used:].copy()] if used < flat.size else []
-        yield (slice(start, stop), *frame_box), tuple(row)
-        start = stop

@@ -10,23 +10,24 @@ import numpy as np
 from tensorzip.core import extras
 from tensorzip.core.dataset import Source
 from tensorzip.errors import OutputError
-from tensorzip.formats import checks, structure
-from tensorzip.formats.sinks import user_blocks
-from tensorzip.formats.sources import OpenFile, scratch_file
-from tensorzip.formats.structure import Node, Planned
-from tensorzip.formats.values import Unpacker
+from tensorzip.formats.common import checks
+from tensorzip.formats.common.options import WriteOptions
+from tensorzip.formats.common.sources import OpenFile, scratch_file
+from tensorzip.formats.hdf import structure
+from tensorzip.formats.hdf.structure import Node, OutputArray
+from tensorzip.formats.hdf.values import Unpacker
 
 netcdf = extras.require("netCDF4", "netcdf", "netCDF")
 
 COMPRESSIONS = ("zlib", "zstd", "bzip2")
 
 
-def write(source: Source, path: Path, model: str | None = None) -> list[str]:
-    """`model` overrides the stored kind of netCDF."""
+def write(source: Source, path: Path, options: WriteOptions, model: str = "") -> list[str]:
+    """Write the stored data model, such as NETCDF3_CLASSIC, unless `model` names another."""
     notes: list[str] = []
     with scratch_file() as values:
         tree = structure.load(source, values, notes)
-        arrays, unpacker = structure.plan(tree, source), Unpacker(values)
+        arrays, unpacker = structure.output_arrays(tree, source), Unpacker(values)
         model = model or tree.get("model", "NETCDF4")
         with OpenFile.lock:
             root = netcdf.Dataset(str(path.absolute()), "w", format=model)
@@ -34,11 +35,7 @@ def write(source: Source, path: Path, model: str | None = None) -> list[str]:
             with OpenFile.lock:
                 targets = _define(root, tree, arrays, unpacker)
             for array, target in zip(arrays, targets, strict=True):
-                if array.index is None:
-                    blocks = array.blocks(unpacker)
-                else:
-                    blocks = user_blocks(source, array.index, array.chunks, path.parent)
-                for box, block in blocks:
+                for box, block in array.blocks(source, unpacker, path.parent):
                     with _writing():
                         target[box] = block
                 if array.chunks:
@@ -67,11 +64,11 @@ def _close(root: Any) -> None:
             netcdf.Dataset._isopen.__set__(root, 0)
 
 
-def _define(root: Any, tree: Node, arrays: list[Planned], unpacker: Unpacker) -> list[Any]:
+def _define(root: Any, tree: Node, arrays: list[OutputArray], unpacker: Unpacker) -> list[Any]:
     if root.data_model.startswith("NETCDF3"):
         root.set_fill_off()  # Every sample is written, so filling first would write twice.
     lengths: dict[str, int] = {}
-    for array in sorted(arrays, key=lambda array: not any(array.spans)):
+    for array in sorted(arrays, key=lambda array: not any(array.cuts)):
         for name, length in zip(array.node["dimensions"], array.shape, strict=True):
             lengths.setdefault(name, length)
     groups, dimensions = {}, {}
@@ -96,7 +93,7 @@ def _define(root: Any, tree: Node, arrays: list[Planned], unpacker: Unpacker) ->
 
 
 def _own_dimension(group: Any, name: str, length: int) -> Any:
-    """For a variable that a partial decode cut otherwise than the rest along this dimension."""
+    """A variable that a partial decode cut otherwise than the rest needs a dimension of its own."""
     name = f"{name.rpartition('/')[2]}_{length}"
     return (
         group.dimensions[name] if name in group.dimensions else group.createDimension(name, length)
@@ -114,7 +111,7 @@ def _define_type(
 
 
 def _named_type(group: Any, name: str) -> Any:
-    """Looks in the group and above it, as the library does, and then anywhere."""
+    """Look for a type in the group and above it, as the library does, and then anywhere."""
     places = [group]
     while places[-1].parent is not None:
         places.append(places[-1].parent)
@@ -125,7 +122,7 @@ def _named_type(group: Any, name: str) -> Any:
     return next(types[name] for types in known if name in types)
 
 
-def _define_array(group: Any, array: Planned, axes: list[Any], unpacker: Unpacker) -> Any:
+def _define_array(group: Any, array: OutputArray, axes: list[Any], unpacker: Unpacker) -> Any:
     node = array.node
     attributes = _attributes(node, unpacker)
     endian = "native"
@@ -160,7 +157,7 @@ def _attributes(node: Node, unpacker: Unpacker) -> dict[str, Any]:
 
 
 def _set_attributes(item: Any, attributes: dict[str, Any]) -> None:
-    """At once where possible, since netCDF-3 moves its data each time that its header grows."""
+    """Set all at once where possible, since netCDF-3 moves its data whenever its header grows."""
     if not any(isinstance(value, list) for value in attributes.values()):
         item.setncatts(attributes)
         return

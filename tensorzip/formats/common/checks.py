@@ -13,6 +13,7 @@ from tensorzip.errors import DamagedError, InputError, TensorzipError
 
 CUT_SHORT = "the file is cut short; copy or export it again"
 SAMPLES_HINT = "decode with -o NAME.npy to get the samples alone"
+DICOM_HINT = "DICOM is not read; convert the series to NIfTI with dcm2niix and encode that"
 SLICE_HINT = 'this is one slice; pass its folder, or a quoted glob such as "slices/*{}"'
 
 
@@ -42,7 +43,7 @@ def native(dtype: np.dtype) -> np.dtype:
 
 
 def widened(dtype: np.dtype) -> np.dtype:
-    """For formats that have neither booleans nor half floats."""
+    """The type that stands in for booleans or half floats in a format that has neither."""
     return np.dtype({"?": "u1", "e": "f4"}.get(dtype.char, dtype))
 
 

@@ -8,9 +8,10 @@ import numpy as np
 from tifffile import COMPRESSION, PHOTOMETRIC, RESUNIT
 
 from tensorzip.core.dataset import Source
+from tensorzip.core.geometry import Geometry
 from tensorzip.errors import listing
-from tensorzip.formats import checks
-from tensorzip.formats.geometry import MILLIMETRES, Geometry, unit_named, window_grid
+from tensorzip.formats.common import checks
+from tensorzip.formats.common.geometry import MILLIMETRES, region_grid, unit_named
 
 AXIS_NAMES = {
     "X": "width", "Y": "height", "Z": "z", "T": "t", "C": "channel", "S": "sample", "R": "series",
@@ -120,7 +121,7 @@ def geometry(source: Source) -> Geometry | None:
         unit = _RESOLUTION_UNITS.get(code, "")
     else:
         return None
-    steps = dict(zip(variable.axes[::-1], window_grid(variable)[1].tolist(), strict=False))
+    steps = dict(zip(variable.axes[::-1], region_grid(variable)[1].tolist(), strict=False))
     depth = next((steps[name] for name in ("z", "pages", "frames") if name in steps), 1)
     scales = (*plane_grid(source)[1].tolist(), depth)
     sizes = tuple(float(size) * scale for size, scale in zip(spacing, scales, strict=True))
@@ -128,7 +129,7 @@ def geometry(source: Source) -> Geometry | None:
 
 
 def plane_grid(source: Source) -> tuple[np.ndarray, np.ndarray]:
-    """`window_grid` along the width and the height."""
+    """The first centre and the steps that `region_grid` gives, for the width and the height."""
     first = 1 if source.description.metadata.get("samples") == "contig" else 0
-    centre, step = window_grid(source.description.variables[0])
+    centre, step = region_grid(source.description.variables[0])
     return centre[first : first + 2], step[first : first + 2]

@@ -6,7 +6,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from tensorzip.formats import checks
+from tensorzip.formats.common import checks
 
 _VLEN_TEXT = {"str": str, "bytes": bytes}
 

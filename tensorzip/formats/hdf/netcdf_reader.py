@@ -10,17 +10,22 @@ from typing import Any
 import numpy as np
 
 from tensorzip.core import extras
-from tensorzip.core.dataset import Description, Source
+from tensorzip.core.dataset import Description
 from tensorzip.core.regions import Box
 from tensorzip.errors import InputError
-from tensorzip.formats import checks, netcdf3, selection, structure
-from tensorzip.formats.netcdf_writer import COMPRESSIONS, write
-from tensorzip.formats.options import ReadOptions
-from tensorzip.formats.sources import CHUNK_ROW_BYTES, FileSource, OpenFile, chunked, scratch_file
-from tensorzip.formats.structure import Node
-from tensorzip.formats.values import Packer, pack_type
-
-__all__ = ["read", "write"]
+from tensorzip.formats.common import checks, selection
+from tensorzip.formats.common.options import ReadOptions
+from tensorzip.formats.common.sources import (
+    CHUNK_ROW_BYTES,
+    FileSource,
+    OpenFile,
+    chunked,
+    scratch_file,
+)
+from tensorzip.formats.hdf import netcdf3, structure
+from tensorzip.formats.hdf.netcdf_writer import COMPRESSIONS
+from tensorzip.formats.hdf.structure import Node
+from tensorzip.formats.hdf.values import Packer, pack_type
 
 netcdf = extras.require("netCDF4", "netcdf", "netCDF")
 
@@ -58,7 +63,7 @@ def _chunks(variable: Any) -> tuple[int, ...] | None:
     return tuple(chunking) if isinstance(chunking, list) else None
 
 
-def read(path: Path, options: ReadOptions) -> Source:
+def read(path: Path, options: ReadOptions) -> FileSource:
     with ExitStack() as cleanup, OpenFile.lock, checks.reading("the netCDF file"):
         with open(path, "rb") as raw:
             if netcdf3.required_bytes(raw) > path.stat().st_size:
@@ -72,7 +77,7 @@ def read(path: Path, options: ReadOptions) -> Source:
         notes = [f"not kept: {checks.reason(Exception(w.message))}" for w in caught]
         found = {_path(g, name): v for g in groups for name, v in g.variables.items()}
         arrays = {name: _array(name, variable, notes) for name, variable in found.items()}
-        choice = selection.choose(list(arrays.values()), options.variable)
+        choice = selection.choose(list(arrays.values()), options.variables)
         variables = [
             selection.describe(arrays[name], exact, _default_fill(found[name]))
             for name, exact in choice.variables.items()

@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 
 from tensorzip.core import extras
-from tensorzip.core.dataset import BoxReader, Description, Source, Variable
+from tensorzip.core.dataset import BoxReader, Description, Variable
 from tensorzip.core.regions import Box
 from tensorzip.errors import InputError, listing
-from tensorzip.formats import checks, selection, structure
-from tensorzip.formats.hdf5_writer import write
-from tensorzip.formats.options import ReadOptions
-from tensorzip.formats.sources import (
+from tensorzip.formats.common import checks, selection
+from tensorzip.formats.common.options import ReadOptions
+from tensorzip.formats.common.sources import (
     CHUNK_ROW_BYTES,
     FileSource,
     OpenFile,
@@ -22,11 +21,10 @@ from tensorzip.formats.sources import (
     chunked,
     scratch_file,
 )
-from tensorzip.formats.structure import Node
-from tensorzip.formats.values import Packer, UnsupportedError, pack_type
+from tensorzip.formats.hdf import structure
+from tensorzip.formats.hdf.structure import Node
+from tensorzip.formats.hdf.values import Packer, UnsupportedError, pack_type
 from tensorzip.storage.file_array import FileArray
-
-__all__ = ["read", "write"]
 
 h5py = extras.require("h5py", "hdf5", "HDF5")
 
@@ -51,27 +49,27 @@ class _Dataset:
             return self.file.current[1][box]
 
 
-def read(path: Path, options: ReadOptions) -> Source:
+def read(path: Path, options: ReadOptions) -> FileSource:
     with ExitStack() as cleanup, checks.reading("the HDF5 file"):
-        _check_kind(path)
+        _refuse_older_formats(path)
         file = OpenFile(_open, str(path.absolute()))
         cleanup.callback(file.close)
         values = cleanup.enter_context(scratch_file())
-        survey = _Survey(file.handle, values)
-        arrays = {name: survey.array(name) for name in survey.datasets}
-        choice = selection.choose(list(arrays.values()), options.variable)
+        walker = _Walker(file.handle, values)
+        arrays = {name: walker.array(name) for name in walker.datasets}
+        choice = selection.choose(list(arrays.values()), options.variables)
         variables = [selection.describe(arrays[n], exact) for n, exact in choice.variables.items()]
-        tree = survey.tree(choice, selection.referenced(list(arrays.values())))
+        tree = walker.tree(choice, selection.referenced(list(arrays.values())))
         if size := file.handle.userblock_size:
             with open(path, "rb") as raw:
-                tree["userblock"] = survey.packer.pack(np.frombuffer(raw.read(size), np.uint8))
+                tree["userblock"] = walker.packer.pack(np.frombuffer(raw.read(size), np.uint8))
         samples = [_samples(path, file, variable) for variable in variables]
         description = Description("hdf5", tuple(variables))
-        kept, notes = structure.attachments(tree, values), choice.notes + survey.notes()
+        kept, notes = structure.attachments(tree, values), choice.notes + walker.notes()
         return FileSource(description, samples, kept, notes, cleanup.pop_all())
 
 
-def _check_kind(path: Path) -> None:
+def _refuse_older_formats(path: Path) -> None:
     with open(path, "rb") as file:
         head = file.read(10)
     if head.startswith(b"MATLAB") and head != b"MATLAB 7.3":
@@ -97,7 +95,7 @@ def _samples(path: Path, file: OpenFile, variable: Variable) -> BoxReader | Slab
     return chunked(_Dataset(file, variable.name), variable, chunks)
 
 
-class _Survey:
+class _Walker:
     """Walks a file without following links out of it."""
 
     def __init__(self, root: Any, values: Any) -> None:

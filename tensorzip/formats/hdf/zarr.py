@@ -14,12 +14,12 @@ from tensorzip.core import extras
 from tensorzip.core.dataset import Description, Source, Variable
 from tensorzip.core.regions import Box
 from tensorzip.errors import InputError, listing
-from tensorzip.formats import checks, selection, structure
-from tensorzip.formats.arrays import user_shape
-from tensorzip.formats.geometry import full_shape
-from tensorzip.formats.options import ReadOptions
-from tensorzip.formats.sinks import attachment_bytes, user_blocks
-from tensorzip.formats.sources import FileSource, chunked
+from tensorzip.formats.common import checks, selection
+from tensorzip.formats.common.arrays import user_shape
+from tensorzip.formats.common.options import ReadOptions, WriteOptions
+from tensorzip.formats.common.sinks import attachment_bytes, user_blocks
+from tensorzip.formats.common.sources import FileSource, chunked
+from tensorzip.formats.hdf import structure
 
 _DOCUMENTS = ("zarr.json", ".zarray", ".zattrs")
 # Codecs that change no sample and run no code. Others, such as pickle, are never written.
@@ -77,11 +77,11 @@ class _Array:
             return self.array[box]
 
 
-def read(path: Path, options: ReadOptions) -> Source:
+def read(path: Path, options: ReadOptions) -> FileSource:
     if not path.is_dir():
         raise InputError("a Zarr array is a folder; unpack this file first")
     if not is_array(path):
-        path = _member(path, options.variable)
+        path = _member(path, options.one_variable("a Zarr group"))
     with checks.reading("the Zarr metadata"):
         found = [name for name in _DOCUMENTS if (path / name).is_file()]
         documents = {name: json.loads((path / name).read_bytes()) for name in found}
@@ -121,7 +121,7 @@ def _describe(array: Any) -> Variable:
     return selection.describe(found, False, default_fill)
 
 
-def write(source: Source, path: Path) -> list[str]:
+def write(source: Source, path: Path, options: WriteOptions) -> list[str]:
     variable, notes = source.description.variables[0], []
     content = attachment_bytes(source, "documents")
     path.mkdir(exist_ok=True)
@@ -131,7 +131,7 @@ def write(source: Source, path: Path) -> list[str]:
         array = _create(source, path)
     else:
         array = _restore(json.loads(content), variable, path)
-        if variable.window and set(array.attrs) - {"_ARRAY_DIMENSIONS"}:
+        if variable.region and set(array.attrs) - {"_ARRAY_DIMENSIONS"}:
             notes.append("the attributes still describe the whole array")
     for box, block in user_blocks(source, 0, array.shards or array.chunks, path.parent):
         array[box] = block
@@ -158,7 +158,7 @@ def _create(source: Source, path: Path) -> Any:
 
 def _restore(documents: dict[str, Any], variable: Variable, path: Path) -> Any:
     main = _main(documents)
-    checks.check_stored(tuple(main["shape"]) == full_shape(variable), "Zarr shape")
+    checks.check_stored(tuple(main["shape"]) == variable.full_shape, "Zarr shape")
     main["shape"] = variable.shape
     if _codecs(main) - _EXACT_CODECS and "zarr.json" in documents:
         endian = {"name": "bytes", "configuration": {"endian": "little"}}

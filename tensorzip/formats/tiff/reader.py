@@ -13,17 +13,14 @@ import numpy as np
 import tifffile
 
 from tensorzip.core import extras
-from tensorzip.core.dataset import Description, Source, Variable
+from tensorzip.core.dataset import Description, Variable
 from tensorzip.core.regions import Shape
 from tensorzip.errors import InputError
-from tensorzip.formats import checks, tiff_tags
-from tensorzip.formats.options import ReadOptions
-from tensorzip.formats.sources import FileSource, colour_axis, from_frames
-from tensorzip.formats.tiff_tags import geometry
-from tensorzip.formats.tiff_writer import write
+from tensorzip.formats.common import checks
+from tensorzip.formats.common.options import ReadOptions
+from tensorzip.formats.common.sources import FileSource, colour_axis, from_frames
+from tensorzip.formats.tiff import tags as tiff_tags
 from tensorzip.storage.file_array import FileArray
-
-__all__ = ["geometry", "is_slice", "read", "read_slice", "write"]
 
 # tifffile logs damage and carries on. The checks here raise instead, so its lines only add noise.
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
@@ -31,12 +28,12 @@ logging.getLogger("tifffile").addHandler(logging.NullHandler())
 _BUILT_IN_COMPRESSIONS = (1, 8, 32773, 32946, 34925)
 
 
-def read(path: Path, options: ReadOptions) -> Source:
+def read(path: Path, options: ReadOptions) -> FileSource:
     with ExitStack() as cleanup, checks.reading("the TIFF file"):
         # A file stands for itself alone, even if its OME-XML lists others.
         file = cleanup.enter_context(tifffile.TiffFile(path, _multifile=False))
         _check_directories(file)
-        stacks, notes = _stacks(file, options.variable)
+        stacks, notes = _stacks(file, options)
         page = stacks[0].keyframe
         _check_page(page)
         variable, planar = _describe(file, stacks, path.suffix)
@@ -100,7 +97,7 @@ def _complete(page: Any) -> Any:
     return page
 
 
-def _stacks(file: Any, wanted: str | None) -> tuple[list[Any], list[str]]:
+def _stacks(file: Any, options: ReadOptions) -> tuple[list[Any], list[str]]:
     """The series that together make the variable. A file written page by page has one a page."""
     stacks = [series for series in file.series if not series.keyframe.is_reduced] or file.series
     notes = []
@@ -109,7 +106,8 @@ def _stacks(file: Any, wanted: str | None) -> tuple[list[Any], list[str]]:
     announced = (file.imagej_metadata or {}).get("images", 0)
     if sum(series.size // series.keyframe.size for series in stacks) < announced:
         raise EOFError("pages are missing")
-    if wanted is not None and len(stacks) > 1:
+    if options.variables and len(stacks) > 1:
+        wanted = options.one_variable("a TIFF file") or ""
         if wanted not in map(str, range(len(stacks))):
             raise InputError(f"--variable picks a series by number, from 0 to {len(stacks) - 1}")
         return [stacks[int(wanted)]], [*notes, "the other series are left out"]

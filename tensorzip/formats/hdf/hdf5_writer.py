@@ -6,20 +6,23 @@ from typing import Any
 from tensorzip.core import extras
 from tensorzip.core.dataset import Source
 from tensorzip.errors import OutputError
-from tensorzip.formats import checks, names, structure
-from tensorzip.formats.sinks import user_blocks
-from tensorzip.formats.sources import scratch_file
-from tensorzip.formats.structure import Node, Planned
-from tensorzip.formats.values import Unpacker
+from tensorzip.formats.common import checks
+from tensorzip.formats.common.options import WriteOptions
+from tensorzip.formats.common.sources import scratch_file
+from tensorzip.formats.hdf import structure
+from tensorzip.formats.hdf.structure import Node, OutputArray
+from tensorzip.formats.hdf.values import Unpacker
 
 h5py = extras.require("h5py", "hdf5", "HDF5")
 
 
-def write(source: Source, path: Path) -> list[str]:
+def write(source: Source, path: Path, options: WriteOptions) -> list[str]:
     if path.suffix.lower() == ".mat" and source.description.format != "hdf5":
         raise OutputError("only MATLAB files come back as .mat; write .h5, which h5read opens")
     if source.description.format == "netcdf":
-        return names.module("netcdf_writer").write(source, path, "NETCDF4")
+        from tensorzip.formats.hdf import netcdf_writer
+
+        return netcdf_writer.write(source, path, options, "NETCDF4")
     notes: list[str] = []
     with scratch_file() as values:
         tree = structure.load(source, values, notes)
@@ -32,7 +35,7 @@ def write(source: Source, path: Path) -> list[str]:
             def refer(target: str | None) -> Any:
                 return file[target].ref if target and target in file else h5py.Reference()
 
-            arrays = structure.plan(tree, source)
+            arrays = structure.output_arrays(tree, source)
             unpacker = Unpacker(values, h5py.ref_dtype, refer)
             _define(file, tree, arrays, unpacker)
             for array in arrays:
@@ -40,14 +43,14 @@ def write(source: Source, path: Path) -> list[str]:
         if userblock:
             with open(path, "r+b") as raw:
                 raw.write(userblock)
-    if any(any(array.spans) and not array.node.get("dimensions") for array in arrays):
+    if any(any(array.cuts) and not array.node.get("dimensions") for array in arrays):
         notes.append(
             "attributes, and arrays that are not dimension scales, describe the whole volume"
         )
     return notes
 
 
-def _define(file: Any, tree: Node, arrays: list[Planned], unpacker: Unpacker) -> None:
+def _define(file: Any, tree: Node, arrays: list[OutputArray], unpacker: Unpacker) -> None:
     """Everything exists before any attribute is set, since one may refer to it."""
     for group in tree["groups"][1:]:
         file.create_group(group["name"], track_order=bool(group.get("ordered")))
@@ -72,7 +75,7 @@ def _define(file: Any, tree: Node, arrays: list[Planned], unpacker: Unpacker) ->
         _set_attributes(file[node["name"] or "/"], node.get("attributes", {}), unpacker)
 
 
-def _settings(array: Planned, unpacker: Unpacker) -> dict[str, Any]:
+def _settings(array: OutputArray, unpacker: Unpacker) -> dict[str, Any]:
     node, chunks = array.node, array.chunks
     settings: dict[str, Any] = {"dtype": unpacker.dtype(node["type"])}
     if node["shape"] is None:
@@ -109,12 +112,10 @@ def _set_attributes(item: Any, attributes: Node, unpacker: Unpacker) -> None:
             item.attrs.create(key, value, dtype=getattr(value, "dtype", None))
 
 
-def _fill(dataset: Any, array: Planned, source: Source, unpacker: Unpacker, folder: Path) -> None:
-    if array.index is None:
-        blocks = array.blocks(unpacker)
-    else:
-        blocks = user_blocks(source, array.index, array.chunks, folder)
-    for box, block in blocks:
+def _fill(
+    dataset: Any, array: OutputArray, source: Source, unpacker: Unpacker, folder: Path
+) -> None:
+    for box, block in array.blocks(source, unpacker, folder):
         if block.dtype.hasobject and h5py.check_vlen_dtype(block.dtype) not in (None, str, bytes):
             dataset.write_direct(block, dest_sel=box)  # Assignment would stack rows of one length.
         else:

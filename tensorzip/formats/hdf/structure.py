@@ -10,21 +10,19 @@ import math
 import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 
 from tensorzip.core.dataset import SLAB_BYTES, Source, Variable
 from tensorzip.core.regions import Shape
-from tensorzip.formats import checks, selection
-from tensorzip.formats.arrays import user_shape
-from tensorzip.formats.geometry import carried_geometry, full_shape
-from tensorzip.formats.sinks import attachment, attachment_bytes
-from tensorzip.formats.values import Packer, Unpacker, pack_type
+from tensorzip.formats.common import checks, selection
+from tensorzip.formats.common.arrays import user_shape
+from tensorzip.formats.common.sinks import attachment, attachment_bytes, user_blocks
+from tensorzip.formats.hdf.values import Packer, Unpacker, pack_type
 
 Node = dict[str, Any]
-Span = tuple[int, int, int]
-"""The start, stop and step of a window along one dimension."""
 
 _CHUNK_BYTES = 256 << 20
 _NEW_CHUNK_SIDE = 64
@@ -57,10 +55,10 @@ def load(source: Source, values: BinaryIO, notes: list[str]) -> Node:
     variables = {variable.name: variable for variable in source.description.variables}
     # A partial decode may leave variables out.
     tree["arrays"] = [a for a in tree["arrays"] if "blocks" in a or a["name"] in variables]
-    planned = [array for array in tree["arrays"] if "blocks" not in array]
+    nodes = [array for array in tree["arrays"] if "blocks" not in array]
     checks.check_stored(
-        [(array["name"], tuple(array["shape"])) for array in planned]
-        == [(name, full_shape(variable)) for name, variable in variables.items()],
+        [(array["name"], tuple(array["shape"])) for array in nodes]
+        == [(name, variable.full_shape) for name, variable in variables.items()],
         "list of variables",
     )
     return tree
@@ -69,7 +67,7 @@ def load(source: Source, values: BinaryIO, notes: list[str]) -> Node:
 def plain_attributes(source: Source, variable: Variable) -> dict[str, Any]:
     """What another format knew about a variable, as attributes."""
     attributes = selection.attributes_for(variable)
-    if place := carried_geometry(source):
+    if place := source.carried_geometry:
         attributes["spacing_xyz"] = np.array(place.spacing)
         attributes.update(checks.without_defaults(spacing_unit=place.unit))
         if place.affine is not None:
@@ -85,7 +83,7 @@ def user_axes(variable: Variable) -> list[str]:
 
 
 def new_chunks(variable: Variable) -> Shape:
-    """Chunks for a converted variable: cubes, unless a row of them would be too much to hold."""
+    """A converted variable's chunks are cubes, unless a row of them would be too much to hold."""
     frames = max(1, min(_NEW_CHUNK_SIDE, SLAB_BYTES * variable.shape[0] // variable.nbytes))
     inner = variable.shape[1:]
     side = round((_NEW_CHUNK_SIDE**3 / frames) ** (1 / len(inner)))
@@ -124,14 +122,15 @@ def _plain_tree(source: Source, packer: Packer) -> Node:
 
 
 @dataclass(frozen=True)
-class Planned:
+class OutputArray:
     """An array of the tree as it will be written."""
 
     node: Node
     shape: Shape
     index: int | None
     """Its place among the source's variables, if it is one."""
-    spans: tuple[Span | None, ...]
+    cuts: tuple[range | None, ...]
+    """For each axis, the part that a partial decode gave, or None for the whole of it."""
 
     @property
     def chunks(self) -> Shape | None:
@@ -139,14 +138,19 @@ class Planned:
         chunks = self.node.get("chunks")
         if chunks is None:
             return None
-        if any(self.spans) or math.prod(chunks) * 8 > _CHUNK_BYTES:
+        if any(self.cuts) or math.prod(chunks) * 8 > _CHUNK_BYTES:
             return tuple(max(1, min(a, b)) for a, b in zip(chunks, self.shape, strict=True))
         return tuple(chunks)
 
-    def blocks(self, unpacker: Unpacker) -> Iterator[tuple[Any, np.ndarray]]:
-        """The index and the values of each part of an array that is not a variable."""
+    def blocks(
+        self, source: Source, unpacker: Unpacker, scratch: Path
+    ) -> Iterator[tuple[Any, np.ndarray]]:
+        """The index and the values of each part of the array."""
+        if self.index is not None:
+            yield from user_blocks(source, self.index, self.chunks, scratch)
+            return
         blocks = map(unpacker.unpack, self.node["blocks"])
-        if any(self.spans) and self.node["blocks"]:
+        if any(self.cuts) and self.node["blocks"]:
             blocks = iter([self._reduce(np.concatenate(list(blocks)))])  # type: ignore[assignment]
         start = 0
         for block in blocks:
@@ -155,11 +159,10 @@ class Planned:
 
     def _reduce(self, values: np.ndarray) -> np.ndarray:
         """Floats are averaged like the samples, bounds are joined, and others are picked."""
-        for axis, span in enumerate(self.spans):
-            if span is None:
+        for axis, cut in enumerate(self.cuts):
+            if cut is None:
                 continue
-            start, stop, step = span
-            part = np.moveaxis(values, axis, 0)[start:stop]
+            part, step = np.moveaxis(values, axis, 0)[cut.start : cut.stop], cut.step
             firsts = np.arange(0, len(part), step)
             counts = np.minimum(step, len(part) - firsts)
             reduced = part[firsts]
@@ -172,35 +175,35 @@ class Planned:
         return values
 
 
-def plan(tree: Node, source: Source) -> list[Planned]:
-    """The arrays in order. A variable's window also applies to arrays that share a dimension."""
+def output_arrays(tree: Node, source: Source) -> list[OutputArray]:
+    """The arrays in order. A variable's region also applies to arrays that share a dimension."""
     nodes = [node for node in tree["arrays"] if "blocks" not in node]
-    planned = {}
-    shared: dict[tuple[str | None, int], Span] = {}
+    outputs = {}
+    shared: dict[tuple[str | None, int], range] = {}
     for index, (node, variable) in enumerate(zip(nodes, source.description.variables, strict=True)):
-        window, shape = variable.window, user_shape(variable)
-        spans: tuple[Span | None, ...] = (None,) * len(shape)
-        if window and not tree.get("plain"):
-            spans = cuts = tuple(zip(window.start, window.stop, window.step, strict=True))
-            for name, span, full in zip(_dimensions(node), cuts, window.full_shape, strict=True):
-                shared.setdefault((name, full), span)
-        planned[node["name"]] = Planned(node, shape, index, spans)
-    return [planned.get(node["name"]) or _plan_kept(node, shared) for node in tree["arrays"]]
+        shape = user_shape(variable)
+        cuts: tuple[range | None, ...] = (None,) * len(shape)
+        if variable.region and not tree.get("plain"):
+            cuts = region = variable.region
+            for name, cut, full in zip(_dimensions(node), region, variable.full_shape, strict=True):
+                shared.setdefault((name, full), cut)
+        outputs[node["name"]] = OutputArray(node, shape, index, cuts)
+    return [outputs.get(node["name"]) or _kept_array(node, shared) for node in tree["arrays"]]
 
 
 def _dimensions(node: Node) -> list[str | None]:
     return node.get("dimensions") or [None] * len(node["shape"] or ())
 
 
-def _plan_kept(node: Node, shared: dict[tuple[str | None, int], Span]) -> Planned:
+def _kept_array(node: Node, shared: dict[tuple[str | None, int], range]) -> OutputArray:
     shape = tuple(node["shape"] or ())
     if shape:
         rows = sum(block["shape"][0] for block in node["blocks"])
         fits = all(tuple(block["shape"][1 : len(shape)]) == shape[1:] for block in node["blocks"])
         checks.check_stored(not math.prod(shape) or (rows == shape[0] and fits), "array's shape")
-    spans = tuple(
+    cuts = tuple(
         shared.get((name, length)) if name else None
         for name, length in zip(_dimensions(node), shape, strict=True)
     )
-    shape = tuple(len(range(*s)) if s else n for s, n in zip(spans, shape, strict=True))
-    return Planned(node, shape, None, spans)
+    shape = tuple(len(cut) if cut else n for cut, n in zip(cuts, shape, strict=True))
+    return OutputArray(node, shape, None, cuts)

@@ -1,0 +1,1 @@
+"""What the formats share. No module here imports a format."""

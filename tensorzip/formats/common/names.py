@@ -1,0 +1,44 @@
+"""What can be told about an input from its path, without its format's library."""
+
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+TIFF_SUFFIXES = (".tif", ".tiff", ".ome.tif", ".ome.tiff", ".btf", ".tf8")
+PICTURE_SUFFIXES = (".png", ".pgm", ".ppm", ".pnm", ".pbm", ".jpg", ".jpeg", ".bmp")
+SLICE_SUFFIXES = (*PICTURE_SUFFIXES, ".tif", ".tiff")
+ZARR_DOCUMENTS = ("zarr.json", ".zarray", ".zgroup")
+SIZES_IN_NAME = re.compile(r"(?<!\d)\d+(?:x\d+){1,4}", re.IGNORECASE)
+GZIP_MAGIC = b"\x1f\x8b"
+
+
+def matching_suffix(name: str, suffixes: Iterable[str]) -> str:
+    """The longest of `suffixes` that ends `name` in any letter case, or nothing."""
+    return max(filter(name.lower().endswith, suffixes), key=len, default="")
+
+
+def has_dicom_magic(path: Path) -> bool:
+    with open(path, "rb") as file:
+        return file.read(132).startswith(b"DICM", 128)
+
+
+def is_glob(path: Path) -> bool:
+    return any(mark in str(path) for mark in "*?[") and not os.path.lexists(path)
+
+
+def is_zarr(folder: Path) -> bool:
+    return any((folder / name).is_file() for name in ZARR_DOCUMENTS)
+
+
+def is_slice(name: str) -> bool:
+    """Hidden files are stray ones, such as the `._1.png` that macOS leaves beside `1.png`."""
+    return name.lower().endswith(SLICE_SUFFIXES) and not name.startswith(".")
+
+
+def folder_name(path: Path) -> str:
+    """The name of a folder, or of the innermost folder of a glob that has no wildcard."""
+    path = Path(os.path.abspath(path))
+    while is_glob(path):
+        path = path.parent
+    return path.name or "slices"

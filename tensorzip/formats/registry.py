@@ -1,0 +1,221 @@
+"""The record of each format, and which one a name or a file's first bytes stand for.
+
+To add a format, write its module, and list a record here with a function that imports it.
+"""
+
+from pathlib import Path
+
+from tensorzip.core.dataset import Description
+from tensorzip.formats import video
+from tensorzip.formats.common import names
+from tensorzip.formats.common.record import Format, Functions
+
+_SNIFF_BYTES = 4096
+_HDF5_MAGIC = b"\x89HDF\r\n\x1a\n"
+_NETCDF4_MARKS = (b"_NCProperties", b"_Netcdf4")
+
+
+def _npy() -> Functions:
+    from tensorzip.formats import npy
+
+    return Functions(npy.read, npy.write, npy.write_stream)
+
+
+NPY = Format("npy", _npy, (".npy",), magic=((0, b"\x93NUMPY"),), streams=True, scale="applied")
+
+
+def _npz() -> Functions:
+    from tensorzip.formats import npz
+
+    return Functions(npz.read, npz.write)
+
+
+NPZ = Format(
+    "npz", _npz, (".npz",), magic=((0, b"PK\x03\x04"),), several_variables=True, scale="applied"
+)
+
+
+def _raw() -> Functions:
+    from tensorzip.formats import raw
+
+    return Functions(raw.read, raw.write, raw.write_stream)
+
+
+RAW = Format("raw", _raw, (".raw", ".bin", ".dat", ".f32", ".f64", ".yuv"), streams=True)
+
+
+def _nifti() -> Functions:
+    from tensorzip.formats import nifti
+
+    return Functions(nifti.read, nifti.write, geometry=nifti.geometry)
+
+
+NIFTI = Format(
+    "nifti",
+    _nifti,
+    (".nii.gz", ".nii"),
+    magic=((344, b"n+1\0"), (4, b"n+2\0")),
+    may_be_gzipped=True,
+    scale="kept",
+    spatial_axes=True,
+    gives_geometry=True,
+    takes_geometry=True,
+    has_metadata=True,
+)
+
+
+def _nrrd() -> Functions:
+    from tensorzip.formats import nrrd
+
+    return Functions(nrrd.read, nrrd.write, paths=nrrd.paths, geometry=nrrd.geometry)
+
+
+NRRD = Format(
+    "nrrd",
+    _nrrd,
+    (".nrrd", ".nhdr"),
+    magic=((0, b"NRRD000"),),
+    several_files=True,
+    scale="applied",
+    spatial_axes=True,
+    gives_geometry=True,
+    takes_geometry=True,
+    has_metadata=True,
+)
+
+
+def _tiff() -> Functions:
+    from tensorzip.formats.tiff import reader, tags, writer
+
+    return Functions(reader.read, writer.write, geometry=tags.geometry)
+
+
+TIFF = Format(
+    "tiff",
+    _tiff,
+    names.TIFF_SUFFIXES,
+    magic=((0, b"II*\0"), (0, b"MM\0*"), (0, b"II+\0"), (0, b"MM\0+")),
+    scale="applied",
+    spatial_axes=True,
+    gives_geometry=True,
+    takes_geometry=True,
+    has_metadata=True,
+)
+
+
+def _hdf5() -> Functions:
+    from tensorzip.formats.hdf import hdf5_reader, hdf5_writer
+
+    return Functions(hdf5_reader.read, hdf5_writer.write)
+
+
+HDF5 = Format(
+    "hdf5",
+    _hdf5,
+    (".h5", ".hdf5", ".hdf", ".he5", ".nxs", ".mat"),
+    magic=((0, _HDF5_MAGIC), (512, _HDF5_MAGIC)),
+    several_variables=True,
+    scale="kept",
+    takes_geometry=True,
+    has_metadata=True,
+    includes=("netcdf",),
+)
+
+
+def _netcdf() -> Functions:
+    from tensorzip.formats.hdf import netcdf_reader, netcdf_writer
+
+    return Functions(netcdf_reader.read, netcdf_writer.write)
+
+
+NETCDF = Format(
+    "netcdf",
+    _netcdf,
+    (".nc", ".nc4", ".cdf", ".netcdf"),
+    magic=((0, b"CDF\x01"), (0, b"CDF\x02"), (0, b"CDF\x05")),
+    several_variables=True,
+    scale="kept",
+    takes_geometry=True,
+    has_metadata=True,
+)
+
+
+def _zarr() -> Functions:
+    from tensorzip.formats.hdf import zarr
+
+    return Functions(zarr.read, zarr.write, paths=zarr.paths)
+
+
+ZARR = Format(
+    "zarr",
+    _zarr,
+    (".zarr",),
+    several_files=True,
+    scale="kept",
+    takes_geometry=True,
+    has_metadata=True,
+)
+
+
+def _images() -> Functions:
+    from tensorzip.formats import images
+
+    return Functions(images.read, images.write, paths=images.paths, geometry=images.geometry)
+
+
+IMAGES = Format(
+    "images",
+    _images,
+    names.PICTURE_SUFFIXES,
+    several_files=True,
+    spatial_axes=True,
+    gives_geometry=True,
+    choose_suffix=lambda description, options: "",  # Slices come back as a folder.
+)
+
+VIDEO = Format(
+    "video",
+    lambda: Functions(video.read, video.write, video.write_stream),
+    (
+        ".mkv", ".264", ".265", ".3g2", ".3gp", ".apng", ".asf", ".avi", ".dv", ".flv", ".gif",
+        ".h264", ".h265", ".hevc", ".ivf", ".m2ts", ".m2v", ".m4v", ".mj2", ".mjpeg", ".mjpg",
+        ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".mxf", ".nut", ".ogv", ".ts", ".vob", ".webm",
+        ".wmv", ".y4m",
+    ),
+    usual_ratio=50,
+    streams=True,
+    spatial_axes=True,
+    choose_suffix=video.default_suffix,
+)  # fmt: skip
+
+FORMATS = (NPY, NPZ, RAW, NRRD, TIFF, NETCDF, HDF5, NIFTI, ZARR, IMAGES, VIDEO)
+"""Where the magic bytes of two formats match, the earlier one holds."""
+
+
+def origin_of(description: Description) -> Format:
+    """The format that a source came from. A bare array, or an unknown name, counts as .npy."""
+    return next((each for each in FORMATS if each.name == description.format), NPY)
+
+
+def by_suffix(name: str) -> Format | None:
+    return next((each for each in FORMATS if names.matching_suffix(name, each.suffixes)), None)
+
+
+def by_content(path: Path) -> Format | None:
+    import zlib
+
+    with open(path, "rb") as file:
+        head = file.read(_SNIFF_BYTES)
+    if head.startswith(names.GZIP_MAGIC):
+        try:
+            found = _by_magic(zlib.decompressobj(wbits=31).decompress(head, _SNIFF_BYTES))
+        except zlib.error:
+            return None
+        return found if found and found.may_be_gzipped else None
+    found = _by_magic(head)
+    return NETCDF if found is HDF5 and any(mark in head for mark in _NETCDF4_MARKS) else found
+
+
+def _by_magic(head: bytes) -> Format | None:
+    matches = (each for each in FORMATS for at, magic in each.magic if head.startswith(magic, at))
+    return next(matches, None)

@@ -1,0 +1,1 @@
+"""TIFF stacks, and the TIFF files in a folder of slices."""
