@@ -125,13 +125,7 @@ def read(parser: Parser, request: BrickRequest) -> None:
     header = BrickHeader.parse(parser, request.variable, has_step=True)
     reader = residual.open_stream(parser, header, request)
     planes = [
-        read_tiles(
-            reader,
-            shape,
-            tuple(range(s.start, s.stop) for s in box),
-            header.trellis,
-            _precision(header.double),
-        )
+        read_tiles(reader, shape, box, header.trellis, _precision(header.double))
         for shape, box in zip(request.shapes, request.boxes, strict=True)
     ]
     approximation = _in_source_units(planes, header, request.variable.colour)

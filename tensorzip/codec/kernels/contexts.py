@@ -17,7 +17,7 @@ from cython.cimports.tensorzip.codec.kernels.entropy import (
     Reader,
     Writer,
 )
-from cython.cimports.tensorzip.codec.kernels.linear import Tile, packed, volume
+from cython.cimports.tensorzip.codec.kernels.linear import View, packed, volume
 from cython.cimports.tensorzip.codec.kernels.tables import GROUP, TRELLIS
 
 # How much each running mean counts: the row's own, the last outer axis's, and any other's.
@@ -26,40 +26,47 @@ LAST_ROW = cython.declare(cython.const[cython.int], 7)
 FAR_ROW = cython.declare(cython.const[cython.int], 2)
 
 
-def scan_ints(samples: cython.Py_ssize_t) -> cython.Py_ssize_t:
-    """The spare room that a scan needs."""
-    return 4 * samples + 16
+def scan_ints(levels: cython.Py_ssize_t) -> cython.Py_ssize_t:
+    """Return how many spare integers a scan of this many levels needs."""
+    return 4 * levels + 16
 
 
-def coding_order(box: pointer[Tile]) -> Tile:
-    """The box without its axes of length 1 and with the longest axis last, for long rows."""
-    order: Tile = box[0]
+def coding_order(view: pointer[View]) -> View:
+    """Drop the axes of length 1 and sort the others by length, so that rows are long."""
+    order: View = view[0]
     order.axes = 0
-    for axis in range(box.axes):
-        side = box.shape[axis]
-        if side == 1 and (order.axes or axis < box.axes - 1):
+    for axis in range(view.axes):
+        side = view.shape[axis]
+        if side == 1 and (order.axes or axis < view.axes - 1):
             continue
         at = order.axes
         while at and order.shape[at - 1] > side:
             order.shape[at], order.strides[at] = order.shape[at - 1], order.strides[at - 1]
             at -= 1
-        order.shape[at], order.strides[at] = side, box.strides[axis]
+        order.shape[at], order.strides[at] = side, view.strides[axis]
         order.axes += 1
     return order
 
 
 def start_scan(
-    scan: pointer[Scan], tile: pointer[Tile], family: cython.int, spare: p_int
+    scan: pointer[Scan], view: pointer[View], family: cython.int, spare: p_int
 ) -> cython.void:
-    scan.tile, scan.family = packed(tile), family
-    length = tile.shape[tile.axes - 1]
-    scan.rows = volume(tile) // length
-    scan.row.length, scan.row.expected, scan.sizes = length, spare, spare + length
+    """Start at the first row, and carve `spare` into the scan's parts.
+
+        | row.expected | spare_row | means[0]       | means[1]       | ...
+          a row          a row       strides[0] + 2   strides[1] + 2
+
+    `means` has a running mean for each fibre along each outer axis, and two more to look ahead.
+    """
+    scan.view, scan.family = packed(view), family
+    length = view.shape[view.axes - 1]
+    scan.rows = volume(view) // length
+    scan.row.length, scan.row.expected, scan.spare_row = length, spare, spare + length
     scan.row.trellis, scan.row.state, scan.row.activity = family == TRELLIS, 0, 256
     spare += 2 * length
-    for axis in range(tile.axes - 1):
+    for axis in range(view.axes - 1):
         scan.index[axis], scan.means[axis] = 0, spare
-        spare += scan.tile.strides[axis] + 2
+        spare += scan.view.strides[axis] + 2
 
 
 @cython.cfunc
@@ -67,14 +74,14 @@ def start_scan(
 @cython.nogil
 def _fibre_means(scan: pointer[Scan], axis: cython.int) -> p_int:
     means = scan.means[axis]
-    for later in range(axis + 1, scan.tile.axes - 1):
-        means += scan.index[later] * scan.tile.strides[later]
+    for later in range(axis + 1, scan.view.axes - 1):
+        means += scan.index[later] * scan.view.strides[later]
     return means
 
 
 def begin_row(scan: pointer[Scan], levels: p_int) -> cython.void:
     row = cython.address(scan.row)
-    length, expected, last = row.length, row.expected, scan.tile.axes - 2
+    length, expected, last = row.length, row.expected, scan.view.axes - 2
     known: cython.int = 0
     total: cython.int = OWN_ROW
     for axis in range(last + 1):
@@ -110,35 +117,35 @@ def begin_row(scan: pointer[Scan], levels: p_int) -> cython.void:
 
 
 def end_row(scan: pointer[Scan]) -> cython.void:
-    length, levels, sizes = scan.row.length, scan.row.levels, scan.sizes
+    length, levels, magnitudes = scan.row.length, scan.row.levels, scan.spare_row
     for k in range(length):
-        sizes[k] = min(abs(levels[k]), cast(cython.int, CONTEXT_CAP)) << CONTEXT_SHIFT
-    for axis in range(scan.tile.axes - 1):
+        magnitudes[k] = min(abs(levels[k]), cast(cython.int, CONTEXT_CAP)) << CONTEXT_SHIFT
+    for axis in range(scan.view.axes - 1):
         means = _fibre_means(scan, axis)
         if scan.index[axis] == 0:
             for k in range(length):
-                means[k] = 5 * sizes[k] >> 3
+                means[k] = 5 * magnitudes[k] >> 3
         elif scan.index[axis] == 1:
             for k in range(length):
-                means[k] = (means[k] + 3 * sizes[k]) >> 2
-        elif axis == scan.tile.axes - 2:
+                means[k] = (means[k] + 3 * magnitudes[k]) >> 2
+        elif axis == scan.view.axes - 2:
             for k in range(length):
-                means[k] = (3 * means[k] + 5 * sizes[k]) >> 3
+                means[k] = (3 * means[k] + 5 * magnitudes[k]) >> 3
         else:
             for k in range(length):
-                means[k] = (means[k] + sizes[k]) >> 1
-    for axis in range(scan.tile.axes - 2, -1, -1):
+                means[k] = (means[k] + magnitudes[k]) >> 1
+    for axis in range(scan.view.axes - 2, -1, -1):
         scan.index[axis] += 1
-        if scan.index[axis] < scan.tile.shape[axis]:
+        if scan.index[axis] < scan.view.shape[axis]:
             break
         scan.index[axis] = 0
 
 
 def write_levels(
-    writer: Writer, levels: p_int, tile: pointer[Tile], family: cython.int, spare: p_int
+    writer: Writer, levels: p_int, view: pointer[View], family: cython.int, spare: p_int
 ) -> cython.void:
     scan = cython.declare(Scan)
-    start_scan(cython.address(scan), tile, family, spare)
+    start_scan(cython.address(scan), view, family, spare)
     for row in range(scan.rows):
         begin_row(cython.address(scan), levels + row * scan.row.length)
         writer.row(cython.address(scan.row))
@@ -146,11 +153,11 @@ def write_levels(
 
 
 def read_levels(
-    reader: Reader, levels: p_int, tile: pointer[Tile], family: cython.int, spare: p_int
+    reader: Reader, levels: p_int, view: pointer[View], family: cython.int, spare: p_int
 ) -> cython.void:
     scan = cython.declare(Scan)
-    start_scan(cython.address(scan), tile, family, spare)
-    memset(levels, 0, volume(tile) * cython.sizeof(cython.int))
+    start_scan(cython.address(scan), view, family, spare)
+    memset(levels, 0, volume(view) * cython.sizeof(cython.int))
     for row in range(scan.rows):
         begin_row(cython.address(scan), levels + row * scan.row.length)
         reader.row(cython.address(scan.row))

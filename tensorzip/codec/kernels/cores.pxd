@@ -1,6 +1,6 @@
 from cython cimport floating
 from tensorzip.codec.kernels.entropy cimport Reader, Writer
-from tensorzip.codec.kernels.linear cimport Tile
+from tensorzip.codec.kernels.linear cimport View
 from tensorzip.codec.kernels.scratch cimport Scratch
 
 cdef struct CoreCoding:
@@ -12,8 +12,8 @@ cdef struct CoreCoding:
 
 cdef CoreCoding new_coding(Scratch scratch, Py_ssize_t count, double step, int passes) except *
 cdef void write_core(
-    Writer writer, CoreCoding* coding, floating* core, Tile* box, floating* out, floating* spare
+    Writer writer, CoreCoding* coding, floating* core, View* corner, floating* out, floating* coarse
 ) noexcept nogil
 cdef void read_core(
-    Reader reader, CoreCoding* coding, Tile* box, floating* out, floating* spare
+    Reader reader, CoreCoding* coding, View* corner, floating* out, floating* coarse
 ) noexcept nogil

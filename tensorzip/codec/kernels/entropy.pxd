@@ -2,7 +2,15 @@ cimport cython
 from tensorzip.codec.kernels.tables cimport Table
 
 cdef enum:
-    # The trellis's next state after an even or an odd level: four bits for each of eight states.
+    # The trellis's next state depends on the parity of a level's magnitude. Each table has one
+    # hexadecimal digit for each state, so the next state is (table >> 4 * state) & 7.
+    #
+    #     state        7  6  5  4  3  2  1  0
+    #     AFTER_EVEN   7  3  4  2  6  1  5  0
+    #     AFTER_ODD    5  1  6  0  4  3  7  2
+    #
+    # A run of zeros goes round one of the cycles 0, 7, 3-6 and 1-5-4-2, so only its length
+    # modulo 4 matters.
     AFTER_EVEN = 0x73426150
     AFTER_ODD = 0x51604372
     # A magnitude counts in a context as (at most CONTEXT_CAP) << CONTEXT_SHIFT.
@@ -12,7 +20,7 @@ cdef enum:
     DEAD_SCALE = 12
     LEVEL_MASK = (1 << 29) - 1
 
-# One row of levels and what is known before it is coded.
+# A row of levels comes with what is known about it before it is coded.
 cdef struct Row:
     int length
     int* expected    # each level's scale, from earlier rows
@@ -25,6 +33,7 @@ cdef struct Row:
     int activity     # how often gaps ended in a level lately
     int* levels
 
+# A level's scale picks a table within its group, and how many low bits go raw.
 cdef struct Scale:
     int table
     int shift
@@ -44,6 +53,10 @@ cdef class Writer:
     cdef void number(self, int table, unsigned int value) noexcept nogil
     cdef void row(self, Row* row) noexcept nogil
 
+# A reader's place in a stream. The two rANS states take turns, symbol by symbol.
+#
+#     | count of words | state | waiting | 16-bit rANS words | raw bits, lowest first |
+#           varint      5 bytes  5 bytes ^ words             ^ raw
 cdef struct Cursor:
     unsigned long long state
     unsigned long long waiting

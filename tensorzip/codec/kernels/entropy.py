@@ -38,7 +38,7 @@ from cython.cimports.tensorzip.codec.kernels.tables import (
 
 from tensorzip.core.binary import Parser, require, varint
 
-# While priors are trained, an array (tables × symbols) in which all writers count their symbols.
+# While priors are trained, all writers count their symbols in this array (tables × symbols).
 TALLY: object = None
 # In the tables of a group up to here, most levels are zero.
 SPARSE_TABLES = cython.declare(cython.const[cython.int], 24)
@@ -58,7 +58,7 @@ def _build_lookups() -> None:
         _FIRST[symbol] = first[symbol]
         for value in range(first[symbol], min(first[symbol] + (1 << _EXTRA[symbol]), 2048)):
             _SYMBOL_OF[value] = symbol
-    # Four tables an octave; from 4096 on, low bits go raw and the top octave's tables serve.
+    # An octave has four tables. From 4096 on, low bits go raw and the top octave's tables serve.
     scale: cython.int
     for scale in range(4096):
         octave: cython.int = 0
@@ -76,7 +76,7 @@ _build_lookups()
 @cython.inline
 @cython.nogil
 def _scale_of(expected: cython.int) -> Scale:
-    """The table, within its group, and the number of raw low bits for an expected scale < 2²⁷."""
+    """Choose the table and the number of raw low bits for an expected scale below 2²⁷."""
     shift: cython.int = 0
     if expected >= 4096:
         shift = _SHIFT_OF[expected >> 12]
@@ -96,6 +96,7 @@ def _symbol_of(value: uint) -> cython.int:
 
 
 def level_bits(table: pointer[Table], shift: cython.int, magnitude: cython.int) -> cython.int:
+    """Return what a level costs, in 256ths of a bit, without its `shift` raw low bits."""
     symbol = _symbol_of(magnitude >> shift)
     return table.bits[symbol] + 256 * (_EXTRA[symbol] + ((symbol == 0) & (magnitude != 0)))
 
@@ -111,7 +112,7 @@ def _next_state(state: cython.int, magnitude: uint) -> cython.int:
 
 
 def after_zeros(state: cython.int, count: cython.int) -> cython.int:
-    """Zeros take the states round cycles of length 1, 2 and 4."""
+    """Return the trellis's state after a run of `count` zeros."""
     for _ in range(count & 3):
         state = _next_state(state, 0)
     return state
@@ -120,13 +121,13 @@ def after_zeros(state: cython.int, count: cython.int) -> cython.int:
 @cython.cfunc
 @cython.inline
 @cython.nogil
-def _recent(recent: cython.int, size: uint, weight: cython.int) -> cython.int:
-    capped: cython.int = min(size, cast(uint, CONTEXT_CAP))
+def _recent(recent: cython.int, absolute: uint, weight: cython.int) -> cython.int:
+    capped: cython.int = min(absolute, cast(uint, CONTEXT_CAP))
     return (recent >> 1) + capped * weight
 
 
 def row_scales(row: pointer[Row], length: cython.int, tables: p_int) -> cython.void:
-    """For each of the first levels of a row that is filled in: table << 5 | raw low bits."""
+    """Write table << 5 | raw low bits for each of the first `length` levels of a filled row."""
     recent: cython.int = row.recent
     for k in range(length):
         scale = _scale_of(row.expected[k] + recent)
@@ -172,7 +173,7 @@ def _new_tables(priors: Priors) -> pointer[Table]:
 
 @cython.cclass
 class Writer:
-    """Collects symbols in order; `finish` codes them backwards, as rANS requires."""
+    """A writer collects symbols in order, and `finish` codes them backwards, as rANS requires."""
 
     def __init__(self, priors: Priors) -> None:
         self.tables = _new_tables(priors)
@@ -233,8 +234,8 @@ class Writer:
                     break
                 scale = Scale(AFTER_GAP, 0)
             level = levels[k]
-            size: uint = abs(level)
-            magnitude: uint = (size + trellis) >> trellis
+            absolute: uint = abs(level)
+            magnitude: uint = (absolute + trellis) >> trellis
             high = magnitude >> scale.shift
             symbol = _symbol_of(high)
             _put_symbol(self, group + (state & 1) * 2 * GROUP + scale.table, symbol)
@@ -242,7 +243,7 @@ class Writer:
             rest: ulonglong = magnitude - (_FIRST[symbol] << scale.shift)
             _put_raw(self, rest | cast(ulonglong, level < 0) << bits, bits + (level != 0))
             state = _next_state(state, magnitude & trellis)
-            recent = _recent(recent, size, weight)
+            recent = _recent(recent, absolute, weight)
             k += 1
         row.state = state
 
@@ -369,19 +370,19 @@ class Reader:
         free(self.tables)
 
     def symbol(self, table: cython.int, limit: cython.int) -> cython.int:
-        """A symbol from 0 to `limit`."""
+        """Read a symbol from 0 to `limit`."""
         symbol = _get_symbol(cython.address(self.cursor), self.tables + table)
         self.damaged |= symbol > limit
         return 0 if self.damaged else symbol
 
     def number(self, table: cython.int, limit: cython.int) -> cython.int:
-        """A number from 0 to `limit`."""
+        """Read a number from 0 to `limit`."""
         value = _get_number(cython.address(self.cursor), self.tables + table)
         self.damaged |= value > cast(uint, limit)
         return 0 if self.damaged else value
 
     def row(self, row: pointer[Row]) -> cython.void:
-        """Fill in a row that is all zeros."""
+        """Read the levels into a row, which must be all zeros beforehand."""
         local = self.cursor
         cursor = cython.address(local)
         recent, state, weight, trellis = row.recent, row.state, row.recent_weight, row.trellis
@@ -418,11 +419,11 @@ class Reader:
                 raw >>= bits
                 cursor.raw_bit += bits
             cursor.raw_bit += magnitude != 0
-            size: cython.int = (magnitude << trellis) - (odd & (magnitude != 0))
+            absolute: cython.int = (magnitude << trellis) - (odd & (magnitude != 0))
             negative: cython.int = raw & 1
-            levels[k] = (size ^ -negative) + negative
+            levels[k] = (absolute ^ -negative) + negative
             state = _next_state(state, magnitude & trellis)
-            recent = _recent(recent, size, weight)
+            recent = _recent(recent, absolute, weight)
             k += 1
         row.state = state
         self.cursor = local

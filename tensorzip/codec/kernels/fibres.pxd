@@ -1,11 +1,11 @@
 from cython cimport floating
-from tensorzip.codec.kernels.linear cimport Tile
+from tensorzip.codec.kernels.linear cimport View
 
-# Fibres drawn from a tile, one a column. Each stands for `weights[column]` of the tile's fibres.
-cdef struct Sample:
+# These fibres are drawn from a view, one a column. Each stands for `weights[column]` of its fibres.
+cdef struct Fibres:
     int count
-    int size
-    float* fibres
+    int side
+    float* values  # side × count
     float* weights
     int* starts
     float* spare
@@ -15,5 +15,5 @@ cdef union FloatBits:
     int bits
 
 cdef float bit_cost(floating* values, int count) noexcept nogil
-cdef float sample_cost(Sample* sample, float* fibres) noexcept nogil
-cdef void draw_fibres(floating* values, Tile* tile, int axis, int most, Sample* sample) noexcept nogil
+cdef float fibres_cost(Fibres* drawn, float* fibres) noexcept nogil
+cdef void draw_fibres(floating* values, View* view, int axis, int most, Fibres* drawn) noexcept nogil

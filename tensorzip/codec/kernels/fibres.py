@@ -5,8 +5,8 @@
 import cython
 from cython import cast, p_float, pointer
 from cython.cimports.libc.string import memset
-from cython.cimports.tensorzip.codec.kernels.fibres import FloatBits, Sample
-from cython.cimports.tensorzip.codec.kernels.linear import Tile, volume
+from cython.cimports.tensorzip.codec.kernels.fibres import Fibres, FloatBits
+from cython.cimports.tensorzip.codec.kernels.linear import View, volume
 
 # A coefficient z costs ½·log2(1 + SHARPNESS·z²) bits.
 SHARPNESS = cython.declare(cython.const[cython.float], 9)
@@ -18,14 +18,14 @@ NEVER_CODED = cython.declare(cython.const[cython.float], 0.25)
 @cython.inline
 @cython.nogil
 def _log2_1p(x: cython.float) -> cython.float:
-    """log2(1 + x), straight between powers of two. Unlike libm's, it vectorises."""
+    """Return log2(1 + x), straight between powers of two. Unlike libm's, it vectorises."""
     number = cython.declare(FloatBits)
     number.value = x + cast(cython.float, 1)
     return cast(cython.float, number.bits - 0x3F800000) * cast(cython.float, 1.0 / 0x800000)
 
 
 def bit_cost(values: pointer[cython.floating], count: cython.int) -> cython.float:
-    """A smooth stand-in for bits plus error, at the exchange rate that the step sets."""
+    """Estimate bits plus error smoothly, at the exchange rate that the step sets."""
     total: cython.float = 0
     for i in range(count):
         value: cython.float = values[i]
@@ -33,20 +33,20 @@ def bit_cost(values: pointer[cython.floating], count: cython.int) -> cython.floa
     return total / 2
 
 
-def sample_cost(sample: pointer[Sample], fibres: p_float) -> cython.float:
-    """The whole tile's cost, up to a constant, if the sample's values were `fibres`."""
-    count, costs, weights = sample.count, sample.spare, sample.weights
+def fibres_cost(drawn: pointer[Fibres], fibres: p_float) -> cython.float:
+    """Estimate the whole view's cost, up to a constant, if the drawn fibres were `fibres`."""
+    count, costs, weights = drawn.count, drawn.spare, drawn.weights
     one: cython.float = 1
     memset(costs, 0, count * cython.sizeof(cython.float))
-    for j in range(0, sample.size - 1, 2):
+    for j in range(0, drawn.side - 1, 2):
         # One logarithm serves two coefficients.
         upper, lower = fibres + j * count, fibres + (j + 1) * count
         for f in range(count):
             first: cython.float = SHARPNESS * upper[f] * upper[f]
             second: cython.float = SHARPNESS * lower[f] * lower[f]
             costs[f] += _log2_1p(first * (second + one) + second)
-    if sample.size & 1:
-        upper = fibres + (sample.size - 1) * count
+    if drawn.side & 1:
+        upper = fibres + (drawn.side - 1) * count
         for f in range(count):
             costs[f] += _log2_1p(SHARPNESS * upper[f] * upper[f])
     total: cython.float = 0
@@ -71,7 +71,7 @@ def _fibre_energies(
     inner: cython.int,
     out: p_float,
 ) -> cython.void:
-    """Each fibre's energy, with what is never coded raised to one level."""
+    """Write each fibre's energy, with every square raised to at least NEVER_CODED."""
     total: cython.float
     for i in range(outer):
         if inner == 1:
@@ -92,15 +92,15 @@ def _fibre_energies(
 
 def draw_fibres(
     values: pointer[cython.floating],
-    tile: pointer[Tile],
+    view: pointer[View],
     axis: cython.int,
     most: cython.int,
-    sample: pointer[Sample],
+    drawn: pointer[Fibres],
 ) -> cython.void:
-    """Draw up to `most` fibres of a packed tile, evenly spaced by how much each can gain."""
-    side, inner = tile.shape[axis], tile.strides[axis]
-    fibres = volume(tile) // side
-    importance = sample.spare
+    """Draw up to `most` fibres of a packed view, evenly spaced by how much each can gain."""
+    side, inner = view.shape[axis], view.strides[axis]
+    fibres = volume(view) // side
+    importance = drawn.spare
     _fibre_energies(values, fibres // inner, side, inner, importance)
     total: cython.float = 0
     zero: cython.float = 0
@@ -113,7 +113,7 @@ def draw_fibres(
     one: cython.float = 1
     least: cython.float = 1e-6
     count: cython.int = 0
-    starts, weights = sample.starts, sample.weights
+    starts, weights = drawn.starts, drawn.weights
     for fibre in range(fibres):
         chance: cython.float = min(one, importance[fibre] * rate)
         credit += chance
@@ -125,8 +125,8 @@ def draw_fibres(
     for j in range(0, side, 2):
         # Two rows at a time; the last of an odd number is copied twice.
         other = min(j + 1, side - 1)
-        upper, lower = sample.fibres + j * count, sample.fibres + other * count
+        upper, lower = drawn.values + j * count, drawn.values + other * count
         first, second = values + j * inner, values + other * inner
         for f in range(count):
             upper[f], lower[f] = first[starts[f]], second[starts[f]]
-    sample.size, sample.count = side, count
+    drawn.side, drawn.count = side, count

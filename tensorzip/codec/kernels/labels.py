@@ -37,7 +37,7 @@ def _rows(labels: cython.int[:, :, ::1], z: cython.int, y: cython.int, zeros: p_
 @cython.inline
 @cython.nogil
 def _context(rows: Rows, x: cython.int, width: cython.int, candidates: p_int) -> cython.int:
-    """The table for the pattern of equal neighbours."""
+    """Fill in the candidates, and return the table for the pattern of equal neighbours."""
     before, after = max(x - 1, 0), min(x + 1, width - 1)
     above, behind = rows.above[x], rows.behind[x]
     left = rows.here[x - 1] if x else above

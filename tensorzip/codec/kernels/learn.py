@@ -15,17 +15,18 @@ from cython.cimports.tensorzip.codec.kernels.factors import (
     rotation,
 )
 from cython.cimports.tensorzip.codec.kernels.fibres import (
-    Sample,
+    Fibres,
     bit_cost,
     draw_fibres,
-    sample_cost,
+    fibres_cost,
 )
 from cython.cimports.tensorzip.codec.kernels.learn import Learner
 from cython.cimports.tensorzip.codec.kernels.linear import (
     MAX_SIDE,
-    Tile,
+    View,
     mode_product,
     multiply,
+    volume,
 )
 from cython.cimports.tensorzip.codec.kernels.scratch import Scratch
 
@@ -44,27 +45,36 @@ BITS_PER_NAT = cython.declare(cython.const[cython.double], 1.4427)
 
 
 def new_learner(scratch: Scratch, samples: cython.int, fibres_per_column: cython.int) -> Learner:
+    """Make room for tiles of up to `samples` samples.
+
+    Two buffers change jobs once an axis's columns are chosen:
+
+                      while columns are chosen            while they are tried
+        weighted    | the drawn fibres, at one loudness | the drawn fibres, rotated |
+        gram        | their Gram matrix                 | the rotation, as float32  |
+    """
     learner = cython.declare(Learner)
     learner.fibres_per_column = fibres_per_column
-    learner.sample.fibres = cast(p_float, scratch.take(samples, 4))
-    learner.sample.weights = cast(p_float, scratch.take(samples, 4))
-    learner.sample.starts = cast(p_int, scratch.take(samples, 4))
-    learner.sample.spare = cast(p_float, scratch.take(samples, 4))
+    learner.drawn.values = cast(p_float, scratch.take(samples, 4))
+    learner.drawn.weights = cast(p_float, scratch.take(samples, 4))
+    learner.drawn.starts = cast(p_int, scratch.take(samples, 4))
+    learner.drawn.spare = cast(p_float, scratch.take(samples, 4))
     learner.weighted = cast(p_float, scratch.take(samples, 4))
     learner.gram = cast(p_float, scratch.take(MAX_SIDE * MAX_SIDE, 4))
-    learner.turn = cast(p_double, scratch.take(MAX_SIDE * (MAX_SIDE + 2), 8))
+    learner.rotation = cast(p_double, scratch.take(MAX_SIDE * MAX_SIDE, 8))
+    learner.rotation_spare = cast(p_double, scratch.take(2 * MAX_SIDE, 8))
     learner.matrix = cast(p_double, scratch.take(MAX_SIDE * MAX_SIDE, 8))
     return learner
 
 
 @cython.cfunc
 @cython.nogil
-def _measure_loudness(sample: pointer[Sample], spread: p_float) -> cython.void:
-    count, loudness = sample.count, sample.spare
+def _measure_loudness(drawn: pointer[Fibres], spread: p_float) -> cython.void:
+    count, loudness = drawn.count, drawn.spare
     memset(loudness, 0, count * cython.sizeof(cython.float))
-    for j in range(sample.size):
-        row = sample.fibres + j * count
-        share: cython.float = 1 / (spread[j] * sample.size)
+    for j in range(drawn.side):
+        row = drawn.values + j * count
+        share: cython.float = 1 / (spread[j] * drawn.side)
         for f in range(count):
             loudness[f] += (row[f] * row[f] + QUIET) * share
 
@@ -76,25 +86,25 @@ def _weighted_gram(learner: pointer[Learner]) -> cython.float:
 
     Bits go with the logarithm of a coefficient, so a loud fibre counts no more than a quiet one.
     """
-    sample = cython.address(learner.sample)
-    side, count, weights, loudness = sample.size, sample.count, sample.weights, sample.spare
+    drawn = cython.address(learner.drawn)
+    side, count, weights, loudness = drawn.side, drawn.count, drawn.weights, drawn.spare
     spread = cython.declare(cython.float[MAX_SIDE])
     total: cython.float
     for j in range(side):
         spread[j] = 1
     # A fibre's loudness is relative to the typical spread of each coefficient, and that in turn
     # is measured on fibres of equal loudness.
-    _measure_loudness(sample, spread)
+    _measure_loudness(drawn, spread)
     fibres: cython.float = 0
     for f in range(count):
         loudness[f] = weights[f] / loudness[f]
         fibres += weights[f]
     for j in range(side):
-        row, total = sample.fibres + j * count, 0
+        row, total = drawn.values + j * count, 0
         for f in range(count):
             total += (row[f] * row[f] + QUIET) * loudness[f]
         spread[j] = total / fibres
-    _measure_loudness(sample, spread)
+    _measure_loudness(drawn, spread)
     total = 0
     for f in range(count):
         loudness[f] = weights[f] / sqrtf(loudness[f])
@@ -102,16 +112,16 @@ def _weighted_gram(learner: pointer[Learner]) -> cython.float:
     # In units of the variance below which a coefficient is free.
     scale: cython.float = 1 / (QUIET * total)
     for j in range(side):
-        row, out = sample.fibres + j * count, learner.weighted + j * count
+        row, out = drawn.values + j * count, learner.weighted + j * count
         for f in range(count):
             out[f] = row[f] * loudness[f] * scale
-    multiply(learner.weighted, False, sample.fibres, True, learner.gram, side, count, side)
+    multiply(learner.weighted, False, drawn.values, True, learner.gram, side, count, side)
     return fibres
 
 
 @cython.cfunc
 @cython.nogil
-def _apply(
+def _gram_times(
     gram: p_float,
     stride: cython.int,
     free: cython.int,
@@ -133,7 +143,10 @@ def _apply(
 def _leading_vector(
     gram: p_float, stride: cython.int, free: cython.int, out: p_double
 ) -> cython.float:
-    """Power iteration: slow only where eigenvalues are close, and there the choice is moot."""
+    """Write the leading eigenvector to `out`, and return its eigenvalue.
+
+    Power iteration is slow only where eigenvalues are close, and there the choice is moot.
+    """
     vector = cython.declare(cython.float[MAX_SIDE])
     product = cython.declare(cython.float[MAX_SIDE])
     start: cython.int = 0
@@ -145,7 +158,7 @@ def _leading_vector(
     energy: cython.float
     for iteration in range(POWER_STEPS):
         if iteration:
-            _apply(gram, stride, free, vector, free, product)
+            _gram_times(gram, stride, free, vector, free, product)
         energy = 1e-20
         for i in range(free):
             energy += product[i] * product[i]
@@ -162,12 +175,12 @@ def _leading_vector(
 
 @cython.cfunc
 @cython.nogil
-def _turn_gram(gram: p_float, factor: pointer[Factor], column: cython.int) -> cython.void:
-    """Carry the free block of the Gram matrix through a column's pivot and reflection."""
+def _reflect_gram(gram: p_float, factor: pointer[Factor], column: cython.int) -> cython.void:
+    """Carry the free part of the Gram matrix through a column's pivot and reflection."""
     exact = cython.declare(cython.double[MAX_SIDE])
     mirror = cython.declare(cython.float[MAX_SIDE])
     image = cython.declare(cython.float[MAX_SIDE])
-    stride, free, pivot = factor.size, factor.size - column, factor.pivots[column]
+    stride, free, pivot = factor.side, factor.side - column, factor.pivots[column]
     if pivot:
         memcpy(image, gram + pivot * stride, free * 4)
         for i in range(pivot, 0, -1):
@@ -181,7 +194,7 @@ def _turn_gram(gram: p_float, factor: pointer[Factor], column: cython.int) -> cy
     length = reflector(factor, column, exact)
     for i in range(free):
         mirror[i] = exact[i] if i < length else 0
-    _apply(gram, stride, free, mirror, length, image)
+    _gram_times(gram, stride, free, mirror, length, image)
     along: cython.float = 0
     for i in range(length):
         along += mirror[i] * image[i]
@@ -199,7 +212,7 @@ def _turn_gram(gram: p_float, factor: pointer[Factor], column: cython.int) -> cy
 @cython.cfunc
 @cython.nogil
 def _spread_bits(gram: p_float, stride: cython.int, free: cython.int) -> cython.float:
-    """Bits a fibre for independent Gaussians with the variances on the diagonal."""
+    """Return a fibre's bits, if it is independent Gaussians with the diagonal's variances."""
     total: cython.float = 0
     product = 1.0
     for i in range(free):
@@ -214,8 +227,8 @@ def _spread_bits(gram: p_float, stride: cython.int, free: cython.int) -> cython.
 @cython.nogil
 def _column_bits(factor: pointer[Factor], column: cython.int) -> cython.float:
     scaled = cython.declare(cython.float[MAX_SIDE])
-    levels = factor.levels + column * factor.size
-    free = factor.size - column
+    levels = factor.levels + column * factor.side
+    free = factor.side - column
     for i in range(free):
         scaled[i] = levels[i]
     return (
@@ -233,7 +246,7 @@ def _learn_columns(learner: pointer[Learner], factor: pointer[Factor]) -> cython
     rounding = cython.declare(cython.double[MAX_SIDE])
     stiffness = cython.declare(cython.double[MAX_SIDE])
     fibres = _weighted_gram(learner)
-    side, most = factor.size, factor.count
+    side, most = factor.side, factor.count
     gain: cython.float = 0
     bits: cython.float = 0
     best_gain: cython.float = 0
@@ -257,7 +270,7 @@ def _learn_columns(learner: pointer[Learner], factor: pointer[Factor]) -> cython
             rounding[i] = max(0.5 - 0.9 / (stiffness[i] * step * step + 1e-9), 0.25)
         before = _spread_bits(gram, side, free)
         quantise_column(factor, column, vector, step, rounding)
-        _turn_gram(gram, factor, column)
+        _reflect_gram(gram, factor, column)
         gain += fibres * (before - _spread_bits(gram, side, free))
         bits += _column_bits(factor, column)
         if gain - bits > best_gain:
@@ -272,34 +285,35 @@ def _learn_columns(learner: pointer[Learner], factor: pointer[Factor]) -> cython
 def _learn_axis(
     learner: pointer[Learner],
     values: pointer[cython.floating],
-    tile: pointer[Tile],
+    tile: pointer[View],
     axis: cython.int,
     pool: p_int,
     out: pointer[cython.floating],
 ) -> cython.float:
     """Write the column count and the factor to `pool`. If any column pays, rotate into `out`."""
-    sample = cython.address(learner.sample)
+    drawn = cython.address(learner.drawn)
     side = tile.shape[axis]
     pool[0] = 0
     if side < 2:
         return 0
-    draw_fibres(values, tile, axis, learner.fibres_per_column * side, sample)
-    if sample.count < 2:
+    draw_fibres(values, tile, axis, learner.fibres_per_column * side, drawn)
+    if drawn.count < 2:
         return 0
-    factor = factor_at(pool + 1, side, min(side - 1, sample.count))
+    factor = factor_at(pool + 1, side, min(side - 1, drawn.count))
     bits = _learn_columns(learner, cython.address(factor))
     if factor.count == 0:
         return 0
-    rotation(cython.address(factor), side, learner.turn, learner.turn + side * side)
+    rotation(cython.address(factor), side, learner.rotation, learner.rotation_spare)
+    single, rotated = learner.gram, learner.weighted
     for i in range(side * side):
-        learner.gram[i] = learner.turn[i]
-    multiply(learner.gram, True, sample.fibres, False, learner.weighted, side, side, sample.count)
-    if sample_cost(sample, learner.weighted) + bits >= sample_cost(sample, sample.fibres):
+        single[i] = learner.rotation[i]
+    multiply(single, True, drawn.values, False, rotated, side, side, drawn.count)
+    if fibres_cost(drawn, rotated) + bits >= fibres_cost(drawn, drawn.values):
         return 0
     matrix = cast(cython.typeof(values), learner.matrix)
     for i in range(side):
         for j in range(side):
-            matrix[i * side + j] = learner.turn[j * side + i]
+            matrix[i * side + j] = learner.rotation[j * side + i]
     mode_product(values, tile, axis, matrix, side, out)
     kept = factor_at(pool + 1, side, factor.count)
     memmove(kept.fineness, factor.fineness, kept.count * 4)
@@ -308,16 +322,25 @@ def _learn_axis(
     return bits
 
 
+def pool_ints(brick: pointer[View]) -> cython.Py_ssize_t:
+    """Return how many integers hold the factors of all of a brick's tiles, however it is split."""
+    return cast(cython.Py_ssize_t, 4 * brick.axes) * volume(brick)
+
+
 def learn_factors(
     learner: pointer[Learner],
     values: pointer[pointer[cython.floating]],
     spare: pointer[pointer[cython.floating]],
-    tile: pointer[Tile],
+    tile: pointer[View],
     pool: pointer[p_int],
 ) -> cython.float:
     """Turn a packed tile's DCT into its core, append its factors, and return their bits.
 
-    The two buffers change places as needed, so that `values` points to the core.
+    The two buffers change places as needed, so that `values` points to the core. The pool gets
+    an entry for each axis, in which a count of 0 stands for the plain DCT:
+
+        pool:  | count | factor of axis 0 | count | factor of axis 1 | ...
+                 1       factor_ints
     """
     bits: cython.float = 0
     for axis in range(tile.axes):

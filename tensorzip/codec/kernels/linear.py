@@ -1,6 +1,6 @@
 # cython: boundscheck=False, wraparound=False, cdivision=True, infer_types=True
 # cython: legacy_implicit_noexcept=True, initializedcheck=False
-"""Tiles of an array, matrix products and the DCT."""
+"""Strided views of arrays, matrix products and the DCT."""
 
 import cython
 from cython import bint, cast, pointer
@@ -15,14 +15,14 @@ from cython.cimports.tensorzip.codec.kernels.linear import (
     MAX_AXES,
     PLACES,
     Gemm,
-    Tile,
+    View,
 )
 
 from tensorzip.codec.kernels.gemm import capsules
 
 _gemm = cython.declare(Gemm[2])  # float, double
 
-# Room for the DCT of every size, one after another. Only those in use are filled and paged in.
+# The DCTs of all sides lie one after another. Only those in use are filled and paged in.
 _dct = cython.declare(cython.p_void[2])
 _dct[0], _dct[1] = malloc(4 * DCT_ENTRIES), malloc(8 * DCT_ENTRIES)
 if _dct[0] == cython.NULL or _dct[1] == cython.NULL:
@@ -40,55 +40,56 @@ def _bind_blas() -> None:
 _bind_blas()
 
 
-def whole_tile(shape: tuple) -> Tile:
-    tile = cython.declare(Tile)
+def whole_view(shape: tuple) -> View:
+    view = cython.declare(View)
     if not 0 < len(shape) <= MAX_AXES:
         raise ValueError(f"an array has 1 to {MAX_AXES} axes")
-    tile.axes, tile.depth = len(shape), 0
-    for axis in range(tile.axes):
-        tile.shape[axis] = shape[axis]
-    return packed(cython.address(tile))
+    view.axes, view.depth = len(shape), 0
+    for axis in range(view.axes):
+        view.shape[axis] = shape[axis]
+    return packed(cython.address(view))
 
 
-def volume(tile: pointer[Tile]) -> cython.int:
+def volume(view: pointer[View]) -> cython.int:
     count: cython.int = 1
-    for axis in range(tile.axes):
-        count *= tile.shape[axis]
+    for axis in range(view.axes):
+        count *= view.shape[axis]
     return count
 
 
 def first_part(side: cython.int, split: cython.int) -> cython.int:
+    """Return the length of the first of the two parts into which `split` cuts a side."""
     return min(max((side * (split % PLACES) + PLACES // 2) // PLACES, 1), side - 1)
 
 
-def part_of(tile: pointer[Tile], split: cython.int, second: bint) -> Tile:
-    part: Tile = tile[0]
+def part_of(view: pointer[View], split: cython.int, second: bint) -> View:
+    part: View = view[0]
     axis = split // PLACES
-    first = first_part(tile.shape[axis], split)
-    part.shape[axis] = tile.shape[axis] - first if second else first
-    part.offset += first * tile.strides[axis] if second else 0
+    first = first_part(view.shape[axis], split)
+    part.shape[axis] = view.shape[axis] - first if second else first
+    part.offset += first * view.strides[axis] if second else 0
     part.depth += 1
     return part
 
 
-def packed(tile: pointer[Tile]) -> Tile:
-    """The same shape as an array of its own."""
-    result: Tile = tile[0]
+def packed(view: pointer[View]) -> View:
+    """Return a view of the same shape that covers a buffer of its own, in C order."""
+    result: View = view[0]
     stride: cython.int = 1
     result.offset = 0
-    for axis in range(tile.axes - 1, -1, -1):
+    for axis in range(view.axes - 1, -1, -1):
         result.strides[axis] = stride
-        stride *= tile.shape[axis]
+        stride *= view.shape[axis]
     return result
 
 
-def copy_tile(
+def copy_view(
     source: pointer[cython.floating],
-    at: pointer[Tile],
+    at: pointer[View],
     target: pointer[cython.floating],
-    to: pointer[Tile],
+    to: pointer[View],
 ) -> cython.void:
-    """Copy a box of `to`'s shape."""
+    """Copy the view `at` of `source` to the view `to` of `target`, which sets the shape."""
     _copy_from_axis(source + at.offset, at, target + to.offset, to, 0)
 
 
@@ -96,9 +97,9 @@ def copy_tile(
 @cython.nogil
 def _copy_from_axis(
     source: pointer[cython.floating],
-    at: pointer[Tile],
+    at: pointer[View],
     target: pointer[cython.floating],
-    to: pointer[Tile],
+    to: pointer[View],
     axis: cython.int,
 ) -> cython.void:
     count, read, write = to.shape[axis], at.strides[axis], to.strides[axis]
@@ -151,59 +152,59 @@ def multiply(
 
 def mode_product(
     values: pointer[cython.floating],
-    tile: pointer[Tile],
+    view: pointer[View],
     axis: cython.int,
     matrix: pointer[cython.floating],
     rows: cython.int,
     out: pointer[cython.floating],
 ) -> cython.void:
-    """Multiply each fibre along `axis` of a packed tile by `matrix` (rows × side)."""
-    side, inner = tile.shape[axis], tile.strides[axis]
-    outer = volume(tile) // (side * inner)
+    """Multiply each fibre along `axis` of a packed view by `matrix` (rows × side)."""
+    side, inner = view.shape[axis], view.strides[axis]
+    outer = volume(view) // (side * inner)
     if inner == 1:
         multiply(values, False, matrix, True, out, outer, side, rows)
         return
     for i in range(outer):
-        block = values + i * side * inner
-        multiply(matrix, False, block, False, out + i * rows * inner, rows, side, inner)
+        slab = values + i * side * inner
+        multiply(matrix, False, slab, False, out + i * rows * inner, rows, side, inner)
 
 
-def dct_matrix(size: cython.int, like: pointer[cython.floating]) -> pointer[cython.floating]:
-    """The orthonormal DCT-II in the precision of `like`; row k is frequency k."""
+def dct_matrix(side: cython.int, like: pointer[cython.floating]) -> pointer[cython.floating]:
+    """Return the orthonormal DCT-II in the precision of `like`. Row k is frequency k."""
     precision: cython.int = cython.floating is cython.double
     matrix: pointer[cython.floating] = cast(cython.typeof(like), _dct[precision])
-    matrix += (size - 1) * size * (2 * size - 1) // 6
-    if not _dct_ready[2 * size + precision]:
+    matrix += (side - 1) * side * (2 * side - 1) // 6
+    if not _dct_ready[2 * side + precision]:
         with cython.gil:
-            if not _dct_ready[2 * size + precision]:
-                _fill_dct(matrix, size)
-                _dct_ready[2 * size + precision] = True
+            if not _dct_ready[2 * side + precision]:
+                _fill_dct(matrix, side)
+                _dct_ready[2 * side + precision] = True
     return matrix
 
 
 @cython.cfunc
 @cython.nogil
-def _fill_dct(matrix: pointer[cython.floating], size: cython.int) -> cython.void:
+def _fill_dct(matrix: pointer[cython.floating], side: cython.int) -> cython.void:
     cosines = cython.declare(cython.double[COSINES])
-    for i in range(4 * size):
-        cosines[i] = cos(pi * i / (2 * size)) * sqrt(2.0 / size)
-    for k in range(size):
+    for i in range(4 * side):
+        cosines[i] = cos(pi * i / (2 * side)) * sqrt(2.0 / side)
+    for k in range(side):
         angle: cython.int = k
-        for x in range(size):
-            matrix[k * size + x] = cosines[angle] if k else sqrt(1.0 / size)
-            angle += 2 * k - (4 * size if angle + 2 * k >= 4 * size else 0)
+        for x in range(side):
+            matrix[k * side + x] = cosines[angle] if k else sqrt(1.0 / side)
+            angle += 2 * k - (4 * side if angle + 2 * k >= 4 * side else 0)
 
 
 def dct_all_axes(
     values: pointer[cython.floating],
-    tile: pointer[Tile],
+    view: pointer[View],
     spare: pointer[cython.floating],
     forward: bint,
 ) -> pointer[cython.floating]:
-    """Transform a packed tile. Both buffers are overwritten; the one returned holds the result."""
-    count = volume(tile)
-    for axis in range(tile.axes):
-        side = tile.shape[axis]
+    """Transform a packed view. Both buffers are overwritten; the one returned holds the result."""
+    count = volume(view)
+    for axis in range(view.axes):
+        side = view.shape[axis]
         if side > 1:
             # One product transforms the first axis and moves it to the end.
             multiply(
@@ -215,15 +216,15 @@ def dct_all_axes(
 
 def gather_dct(
     samples: pointer[cython.floating],
-    tile: pointer[Tile],
+    view: pointer[View],
     out: pointer[cython.floating],
     spare: pointer[cython.floating],
 ) -> cython.void:
-    """The packed DCT of a tile of `samples`."""
-    own = packed(tile)
+    """Write the DCT of a view of `samples` to `out`, packed."""
+    own = packed(view)
     # Each product changes buffers, so the copy goes where the last one will end in `out`.
-    for axis in range(tile.axes):
-        if tile.shape[axis] > 1:
+    for axis in range(view.axes):
+        if view.shape[axis] > 1:
             out, spare = spare, out
-    copy_tile(samples, tile, out, cython.address(own))
+    copy_view(samples, view, out, cython.address(own))
     dct_all_axes(out, cython.address(own), spare, True)

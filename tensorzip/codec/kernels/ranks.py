@@ -1,6 +1,6 @@
 # cython: boundscheck=False, wraparound=False, cdivision=True, infer_types=True
 # cython: legacy_implicit_noexcept=True, initializedcheck=False
-"""A tile's ranks: the box of its core that is worth coding.
+"""A tile's ranks, which are the shape of the corner of its core that is worth coding.
 
 `last` holds the grades of the tile before, which are the context.
 """
@@ -9,7 +9,7 @@ import cython
 from cython import bint, p_int, pointer
 from cython.cimports.libc.string import memset
 from cython.cimports.tensorzip.codec.kernels.entropy import Reader, Writer
-from cython.cimports.tensorzip.codec.kernels.linear import MAX_AXES, MAX_SIDE, Tile, volume
+from cython.cimports.tensorzip.codec.kernels.linear import MAX_AXES, MAX_SIDE, View, volume
 from cython.cimports.tensorzip.codec.kernels.ranks import ALL_SLICES
 from cython.cimports.tensorzip.codec.kernels.tables import RANK
 
@@ -32,27 +32,27 @@ def _rank(grade: cython.int, side: cython.int) -> cython.int:
 
 @cython.cfunc
 @cython.nogil
-def _rank_table(last: p_int, tile: pointer[Tile], axis: cython.int) -> cython.int:
-    side = tile.shape[axis]
-    size: cython.int = (side > 4) + (side > 8) + (side > 16)
-    return RANK + 6 * size + (last[axis] + 2) // 4 + (last[axis] == 16)
+def _rank_table(last: p_int, corner: pointer[View], axis: cython.int) -> cython.int:
+    side = corner.shape[axis]
+    length_class: cython.int = (side > 4) + (side > 8) + (side > 16)
+    return RANK + 6 * length_class + (last[axis] + 2) // 4 + (last[axis] == 16)
 
 
 @cython.cfunc
 @cython.nogil
 def _worth_by_slice(
-    core: pointer[cython.floating], own: pointer[Tile], floor: cython.float, worth: cython.p_float
+    core: pointer[cython.floating], view: pointer[View], floor: cython.float, worth: cython.p_float
 ) -> cython.void:
-    """For each axis and slice, the squared error that coding its large coefficients removes."""
+    """Write the squared error that coding each slice removes, at axis × MAX_SIDE + slice."""
     index = cython.declare(cython.int[MAX_AXES])
-    inner = own.axes - 1
-    length, columns = own.shape[inner], worth + inner * MAX_SIDE
-    for axis in range(own.axes):
+    inner = view.axes - 1
+    length, columns = view.shape[inner], worth + inner * MAX_SIDE
+    for axis in range(view.axes):
         index[axis] = 0
-        memset(worth + axis * MAX_SIDE, 0, 4 * own.shape[axis])
+        memset(worth + axis * MAX_SIDE, 0, 4 * view.shape[axis])
     zero: cython.float = 0
     total: cython.float
-    for _ in range(volume(own) // length):
+    for _ in range(volume(view) // length):
         total = 0
         for k in range(length):
             value: cython.float = core[k]
@@ -64,26 +64,26 @@ def _worth_by_slice(
         for axis in range(inner - 1, -1, -1):
             worth[axis * MAX_SIDE + index[axis]] += total
             index[axis] += carry
-            carry = index[axis] == own.shape[axis]
+            carry = index[axis] == view.shape[axis]
             index[axis] *= 1 - carry
 
 
-def write_box(
+def write_ranks(
     writer: Writer,
     last: p_int,
     core: pointer[cython.floating],
-    box: pointer[Tile],
+    corner: pointer[View],
     step: cython.double,
 ) -> bint:
-    """Crop `box` to the slices that are worth coding and write its ranks; false if none is."""
+    """Crop a whole core's view to the slices worth coding, write the ranks, and say if any is."""
     worth = cython.declare(cython.float[ALL_SLICES])
     grades = cython.declare(cython.int[MAX_AXES])
     unit = step * step
-    _worth_by_slice(core, box, WORTH_CODING * unit, worth)
+    _worth_by_slice(core, corner, WORTH_CODING * unit, worth)
     empty: bint = False
-    for axis in range(box.axes):
-        side = box.shape[axis]
-        price = (ZERO_PRICE * volume(box) / side + SLICE_PRICE) * unit
+    for axis in range(corner.axes):
+        side = corner.shape[axis]
+        price = (ZERO_PRICE * volume(corner) / side + SLICE_PRICE) * unit
         gain = best = 0.0
         rank: cython.int = side
         for i in range(side - 1, -1, -1):
@@ -95,23 +95,24 @@ def write_box(
             grades[axis] += 1
         empty |= rank == 0
     if empty:
-        writer.symbol(_rank_table(last, box, 0), 0)
+        writer.symbol(_rank_table(last, corner, 0), 0)
         last[0] = 0
         return False
-    for axis in range(box.axes):
-        side = box.shape[axis]
+    for axis in range(corner.axes):
+        side = corner.shape[axis]
         coded: cython.int = 16 if _rank(grades[axis], side) == side else grades[axis]
         if side > 1 or axis == 0:
-            writer.symbol(_rank_table(last, box, axis), coded)
-        last[axis], box.shape[axis] = coded, _rank(coded, side)
+            writer.symbol(_rank_table(last, corner, axis), coded)
+        last[axis], corner.shape[axis] = coded, _rank(coded, side)
     return True
 
 
-def read_box(reader: Reader, last: p_int, box: pointer[Tile]) -> bint:
-    for axis in range(box.axes):
-        side = box.shape[axis]
-        coded = reader.symbol(_rank_table(last, box, axis), 16) if side > 1 or axis == 0 else 16
-        last[axis], box.shape[axis] = coded, _rank(coded, side)
+def read_ranks(reader: Reader, last: p_int, corner: pointer[View]) -> bint:
+    """Crop a whole core's view to the ranks that are read, and say if anything is left."""
+    for axis in range(corner.axes):
+        side = corner.shape[axis]
+        coded = reader.symbol(_rank_table(last, corner, axis), 16) if side > 1 or axis == 0 else 16
+        last[axis], corner.shape[axis] = coded, _rank(coded, side)
         if coded == 0:
             return False
     return True

@@ -13,7 +13,7 @@ _spare = threading.local()
 
 @cython.cclass
 class Scratch:
-    """Hands out buffers that last as long as it does.
+    """A scratch hands out buffers that last as long as it does.
 
     They then wait for the thread's next kernel: the page faults of fresh memory would cost more
     than most kernels' work.

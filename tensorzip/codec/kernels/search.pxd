@@ -5,14 +5,18 @@ cdef struct Search:
     unsigned char* tree
     int length
     int[MAX_AXES] largest
-    int fibres
+    int most_fibres
     int patience
     int shortest_split
     int smallest_split
-    bint judge
+    bint judge_learned
     Learner learner
-    float* first
-    float* second
+    float* core
+    float* core_spare
+    float* fibre_samples  # the drawn fibres, back from the DCT
+    float* part_spectra   # the DCTs of their two parts
+    float* inverse_dct
+    float* splitter       # the matrix that takes a fibre's DCT to those of its parts
     float* spare
     int* pool
 

@@ -12,7 +12,7 @@ BIN_OF_ONE = 254
 
 
 def size_histogram(values: cython.floating[::1]) -> np.ndarray:
-    """Counts by the logarithm of the magnitude, read off the bits of its square as a float32."""
+    """Count the values by the logarithm of their magnitude, read off their float32 squares."""
     # Four sets of counters, so that neighbours of one size do not wait for each other.
     counts: cython.int[:, ::1] = np.zeros((4, BINS), np.intc)
     square = cython.declare(FloatBits)

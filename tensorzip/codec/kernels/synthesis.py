@@ -1,6 +1,6 @@
 # cython: boundscheck=False, wraparound=False, cdivision=True, infer_types=True
 # cython: legacy_implicit_noexcept=True, initializedcheck=False
-"""From a core and its factors back to samples, whole, cropped or summed over cells."""
+"""From a tile's core and factors back to its samples, whole or cropped to a box."""
 
 import cython
 from cython import cast, p_double, pointer
@@ -8,26 +8,32 @@ from cython.cimports.tensorzip.codec.kernels.factors import Factor, rotation
 from cython.cimports.tensorzip.codec.kernels.linear import (
     MAX_AXES,
     MAX_SIDE,
-    Tile,
+    View,
+    copy_view,
     dct_matrix,
     multiply,
+    packed,
     volume,
-    whole_tile,
+    whole_view,
 )
 from cython.cimports.tensorzip.codec.kernels.scratch import Scratch
 from cython.cimports.tensorzip.codec.kernels.synthesis import Canvas
 
 
-def new_canvas(scratch: Scratch, shape: tuple, window: tuple) -> Canvas:
-    """`window` has a range of the brick for each axis, which may start before the brick does."""
+def new_canvas(scratch: Scratch, shape: tuple, box: tuple) -> Canvas:
+    """Make room to draw `box` of a brick. A factor passes through the buffers in this order:
+
+    rotation       →  columns            →  basis         →  columns, if it is cropped
+    side × rank       the same, in the      rank × side,     rank × width
+    float64           tile's precision      by sample
+    """
     canvas = cython.declare(Canvas)
-    canvas.brick = whole_tile(shape)
-    canvas.output = whole_tile(tuple([len(cells) for cells in window]))
+    canvas.brick = whole_view(shape)
+    canvas.output = whole_view(tuple([part.stop - part.start for part in box]))
     for axis in range(canvas.brick.axes):
-        cells = window[axis]
-        canvas.start[axis], canvas.first[axis] = cells.start, max(cells.start, 0)
-        canvas.stop[axis], canvas.step[axis] = cells.stop, cells.step
-    canvas.turn = cast(p_double, scratch.take(MAX_SIDE * (MAX_SIDE + 2), 8))
+        canvas.start[axis], canvas.stop[axis] = box[axis].start, box[axis].stop
+    canvas.rotation = cast(p_double, scratch.take(MAX_SIDE * MAX_SIDE, 8))
+    canvas.rotation_spare = cast(p_double, scratch.take(2 * MAX_SIDE, 8))
     canvas.columns = scratch.take(MAX_SIDE * MAX_SIDE, 8)
     canvas.basis = scratch.take(MAX_SIDE * MAX_SIDE, 8)
     return canvas
@@ -41,76 +47,52 @@ def _basis(
     rank: cython.int,
     like: pointer[cython.floating],
 ) -> pointer[cython.floating]:
-    """The factor's first `rank` columns, as rows. The next call overwrites them."""
-    side = factor.size
+    """Return the factor's first `rank` columns, as rows. The next call overwrites them."""
+    side = factor.side
     dct: pointer[cython.floating] = dct_matrix(side, like)
     if factor.count == 0:
         return dct
     columns: pointer[cython.floating] = cast(cython.typeof(like), canvas.columns)
     basis: pointer[cython.floating] = cast(cython.typeof(like), canvas.basis)
-    rotation(factor, rank, canvas.turn, canvas.turn + side * rank)
+    rotation(factor, rank, canvas.rotation, canvas.rotation_spare)
     for i in range(side * rank):
-        columns[i] = canvas.turn[i]
+        columns[i] = canvas.rotation[i]
     multiply(columns, True, dct, False, basis, rank, side, side)
     return basis
 
 
-@cython.cfunc
-@cython.nogil
-def _add_rows(
-    values: pointer[cython.floating],
-    output: pointer[cython.floating],
-    to: pointer[Tile],
-    axis: cython.int,
-) -> pointer[cython.floating]:
-    """Add packed values to a box of the output, and return where they end."""
-    count = to.shape[axis]
-    if axis == to.axes - 1:
-        for i in range(count):
-            output[i] += values[i]
-        return values + count
-    for i in range(count):
-        values = _add_rows(values, output + i * to.strides[axis], to, axis + 1)
-    return values
-
-
 def draw_tile(
     canvas: pointer[Canvas],
-    tile: pointer[Tile],
+    tile: pointer[View],
     core: pointer[cython.floating],
-    box: pointer[Tile],
+    corner: pointer[View],
     factors: pointer[Factor],
     spare: pointer[cython.floating],
     output: pointer[cython.floating],
 ) -> cython.void:
-    """Add a tile to the output. Summing factor rows sums cells without building the samples."""
-    origin = cython.declare(cython.int[MAX_AXES])
-    cells: Tile = canvas.output
+    """Write the part of a tile that lies in the canvas's box. `core` is overwritten."""
+    first = cython.declare(cython.int[MAX_AXES])
+    target: View = canvas.output
     for axis in range(tile.axes):
-        origin[axis] = tile.offset // tile.strides[axis] % canvas.brick.shape[axis]
-        if not canvas.first[axis] - tile.shape[axis] < origin[axis] < canvas.stop[axis]:
+        origin: cython.int = tile.offset // tile.strides[axis] % canvas.brick.shape[axis]
+        start: cython.int = max(canvas.start[axis], origin)
+        stop: cython.int = min(canvas.stop[axis], origin + tile.shape[axis])
+        if start >= stop:
             return
-    count = volume(box)
+        first[axis], target.shape[axis] = start - origin, stop - start
+        target.offset += (start - canvas.start[axis]) * target.strides[axis]
+    count = volume(corner)
     for axis in range(tile.axes):
-        rank, side, step = box.shape[axis], tile.shape[axis], canvas.step[axis]
-        first = max(canvas.first[axis] - origin[axis], 0)
-        stop = min(canvas.stop[axis] - origin[axis], side)
-        shift = origin[axis] - canvas.start[axis]
-        first_cell = (first + shift) // step
-        width: cython.int = (stop - 1 + shift) // step + 1 - first_cell
+        rank, side, width = corner.shape[axis], tile.shape[axis], target.shape[axis]
         basis: pointer[cython.floating] = _basis(canvas, factors + axis, rank, core)
         if width != side:
-            summed: pointer[cython.floating] = cast(cython.typeof(core), canvas.columns)
-            for i in range(rank * width):
-                summed[i] = 0
-            for x in range(first, stop):
-                cell = (x + shift) // step - first_cell
-                for row in range(rank):
-                    summed[row * width + cell] += basis[row * side + x]
-            basis = summed
+            cropped: pointer[cython.floating] = cast(cython.typeof(core), canvas.columns)
+            for row in range(rank):
+                for x in range(width):
+                    cropped[row * width + x] = basis[row * side + first[axis] + x]
+            basis = cropped
         # One product expands the first axis and moves it to the end.
         multiply(core, True, basis, False, spare, count // rank, rank, width)
         core, spare, count = spare, core, count // rank * width
-        cells.shape[axis] = width
-        cells.offset += first_cell * cells.strides[axis]
-    _add_rows(core, output + cells.offset, cython.address(cells), 0)
+    source = packed(cython.address(target))
+    copy_view(core, cython.address(source), output, cython.address(target))

@@ -45,7 +45,7 @@ def refresh(table: pointer[Table]) -> cython.void:
 
 
 def price(table: pointer[Table]) -> cython.void:
-    """What each symbol costs as a level, with its sign, in 256ths of a bit."""
+    """Work out what each symbol costs as a level, with its sign, in 256ths of a bit."""
     for symbol in range(SYMBOLS):
         frequency: cython.int = table.starts[symbol + 1] - table.starts[symbol]
         table.bits[symbol] = cython.cast(
@@ -55,7 +55,7 @@ def price(table: pointer[Table]) -> cython.void:
 
 @cython.cclass
 class Priors:
-    """The tables that every coded stream of one format version starts from."""
+    """Every coded stream of one format version starts from these tables."""
 
     def __init__(self, counts: np.ndarray) -> None:
         """`counts` has a row for each table and a column for each symbol."""

@@ -2,12 +2,12 @@ from tensorzip.codec.kernels.cores cimport CoreCoding
 from tensorzip.codec.kernels.linear cimport MAX_AXES
 from tensorzip.codec.kernels.synthesis cimport Canvas
 
-cdef struct Coder:
+cdef struct TileCoder:
     Canvas canvas
     CoreCoding coding
-    unsigned char* tree
-    int* pool
-    void* cores
+    unsigned char* tree   # the next node to write
+    int* pool             # the next factor to write, or room for the factors of a tile being read
+    void* cores           # the next core to write
     void* output
-    void* second
-    int[MAX_AXES] grades  # the last tile's
+    void* spare
+    int[MAX_AXES] grades  # the last tile's ranks, as coded

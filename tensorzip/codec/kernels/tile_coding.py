@@ -24,108 +24,113 @@ from cython.cimports.tensorzip.codec.kernels.linear import (
     MAX_DEPTH,
     MAX_SIDE,
     PLACES,
-    Tile,
+    View,
     packed,
     part_of,
     volume,
 )
-from cython.cimports.tensorzip.codec.kernels.ranks import read_box, write_box
+from cython.cimports.tensorzip.codec.kernels.ranks import read_ranks, write_ranks
 from cython.cimports.tensorzip.codec.kernels.scratch import Scratch
 from cython.cimports.tensorzip.codec.kernels.synthesis import draw_tile, new_canvas
 from cython.cimports.tensorzip.codec.kernels.tables import PLACE, SPLIT
-from cython.cimports.tensorzip.codec.kernels.tile_coding import Coder
+from cython.cimports.tensorzip.codec.kernels.tile_coding import TileCoder
+
+from tensorzip.core.regions import box_shape, whole
 
 
 @cython.cfunc
 @cython.nogil
-def _split_table(tile: pointer[Tile], parent: cython.int) -> cython.int:
-    count = volume(tile)
+def _split_table(node: pointer[View], parent: cython.int) -> cython.int:
+    count = volume(node)
     return SPLIT + 5 * parent + (count > 256) + (count > 2048) + (count > 16384) + (count > 131072)
 
 
 @cython.cfunc
 @cython.nogil
-def _place_table(tile: pointer[Tile], axis: cython.int) -> cython.int:
-    return PLACE + (tile.shape[axis] > 15) + (tile.shape[axis] > 40)
+def _place_table(node: pointer[View], axis: cython.int) -> cython.int:
+    return PLACE + (node.shape[axis] > 15) + (node.shape[axis] > 40)
 
 
 @cython.cfunc
 @cython.nogil
 def _draw(
-    coder: pointer[Coder],
-    tile: pointer[Tile],
-    box: pointer[Tile],
+    coder: pointer[TileCoder],
+    tile: pointer[View],
+    corner: pointer[View],
     factors: pointer[Factor],
     core: pointer[cython.floating],
 ) -> cython.void:
-    second: pointer[cython.floating] = cast(cython.typeof(core), coder.second)
+    spare: pointer[cython.floating] = cast(cython.typeof(core), coder.spare)
     output: pointer[cython.floating] = cast(cython.typeof(core), coder.output)
-    draw_tile(cython.address(coder.canvas), tile, core, box, factors, second, output)
+    draw_tile(cython.address(coder.canvas), tile, core, corner, factors, spare, output)
 
 
 @cython.cfunc
 @cython.nogil
 def _write_tile(
-    writer: Writer, coder: pointer[Coder], tile: pointer[Tile], values: pointer[cython.floating]
+    writer: Writer, coder: pointer[TileCoder], tile: pointer[View], values: pointer[cython.floating]
 ) -> cython.void:
     factors = cython.declare(Factor[MAX_AXES])
     core: pointer[cython.floating] = cast(cython.typeof(values), coder.cores)
     coder.cores = core + volume(tile)
     for axis in range(tile.axes):
-        factors[axis] = factor_at(coder.pool + 1, tile.shape[axis], coder.pool[0])
-        coder.pool += 1 + factor_ints(tile.shape[axis], coder.pool[0])
-    box = packed(tile)
-    if not write_box(writer, coder.grades, core, cython.address(box), coder.coding.step):
+        columns, entry = coder.pool[0], coder.pool + 1
+        factors[axis] = factor_at(entry, tile.shape[axis], columns)
+        coder.pool = entry + factor_ints(tile.shape[axis], columns)
+    corner = packed(tile)
+    if not write_ranks(writer, coder.grades, core, cython.address(corner), coder.coding.step):
         return
     for axis in range(tile.axes):
         if tile.shape[axis] > 1:
-            write_factor(writer, cython.address(factors[axis]), box.shape[axis], coder.coding.spare)
-    second: pointer[cython.floating] = cast(cython.typeof(values), coder.second)
-    write_core(writer, cython.address(coder.coding), core, cython.address(box), values, second)
-    _draw(coder, tile, cython.address(box), factors, values)
+            write_factor(
+                writer, cython.address(factors[axis]), corner.shape[axis], coder.coding.spare
+            )
+    spare: pointer[cython.floating] = cast(cython.typeof(values), coder.spare)
+    write_core(writer, cython.address(coder.coding), core, cython.address(corner), values, spare)
+    _draw(coder, tile, cython.address(corner), factors, values)
 
 
 @cython.cfunc
 @cython.nogil
 def _read_tile(
-    reader: Reader, coder: pointer[Coder], tile: pointer[Tile], values: pointer[cython.floating]
+    reader: Reader, coder: pointer[TileCoder], tile: pointer[View], values: pointer[cython.floating]
 ) -> cython.void:
     factors = cython.declare(Factor[MAX_AXES])
-    box = packed(tile)
-    if not read_box(reader, coder.grades, cython.address(box)):
+    corner = packed(tile)
+    if not read_ranks(reader, coder.grades, cython.address(corner)):
         return
     pool = coder.pool
     for axis in range(tile.axes):
         side = tile.shape[axis]
         factors[axis] = factor_at(pool, side, 0)
         if side > 1:
-            factors[axis] = read_factor(reader, side, box.shape[axis], pool, coder.coding.spare)
+            factors[axis] = read_factor(reader, side, corner.shape[axis], pool, coder.coding.spare)
         pool += factor_ints(side, factors[axis].count)
-    second: pointer[cython.floating] = cast(cython.typeof(values), coder.second)
-    read_core(reader, cython.address(coder.coding), cython.address(box), values, second)
-    _draw(coder, tile, cython.address(box), factors, values)
+    spare: pointer[cython.floating] = cast(cython.typeof(values), coder.spare)
+    read_core(reader, cython.address(coder.coding), cython.address(corner), values, spare)
+    _draw(coder, tile, cython.address(corner), factors, values)
 
 
 @cython.cfunc
 @cython.nogil
 def _write_node(
     writer: Writer,
-    coder: pointer[Coder],
-    tile: pointer[Tile],
+    coder: pointer[TileCoder],
+    node: pointer[View],
     parent: cython.int,
     values: pointer[cython.floating],
 ) -> cython.void:
     split: cython.int = coder.tree[0]
     coder.tree += 1
     if not split:
-        writer.symbol(_split_table(tile, parent), 0)
-        _write_tile(writer, coder, tile, values)
+        writer.symbol(_split_table(node, parent), 0)
+        _write_tile(writer, coder, node, values)
         return
     axis: cython.int = split // PLACES
-    writer.symbol(_split_table(tile, parent), axis + 1)
-    writer.symbol(_place_table(tile, axis), split % PLACES - 1)
+    writer.symbol(_split_table(node, parent), axis + 1)
+    writer.symbol(_place_table(node, axis), split % PLACES - 1)
     for i in range(2):
-        part = part_of(tile, split, i)
+        part = part_of(node, split, i)
         _write_node(writer, coder, cython.address(part), axis + 1, values)
 
 
@@ -133,36 +138,42 @@ def _write_node(
 @cython.nogil
 def _read_node(
     reader: Reader,
-    coder: pointer[Coder],
-    tile: pointer[Tile],
+    coder: pointer[TileCoder],
+    node: pointer[View],
     parent: cython.int,
     values: pointer[cython.floating],
 ) -> cython.void:
-    axis = reader.symbol(_split_table(tile, parent), tile.axes) - 1
+    axis = reader.symbol(_split_table(node, parent), node.axes) - 1
     if axis < 0:
-        for each in range(tile.axes):
-            reader.damaged |= tile.shape[each] > MAX_SIDE
+        for each in range(node.axes):
+            reader.damaged |= node.shape[each] > MAX_SIDE
         if not reader.damaged:
-            _read_tile(reader, coder, tile, values)
+            _read_tile(reader, coder, node, values)
         return
-    split = axis * PLACES + 1 + reader.symbol(_place_table(tile, axis), PLACES - 2)
-    reader.damaged |= tile.shape[axis] < 2 or tile.depth == MAX_DEPTH
+    split = axis * PLACES + 1 + reader.symbol(_place_table(node, axis), PLACES - 2)
+    reader.damaged |= node.shape[axis] < 2 or node.depth == MAX_DEPTH
     for i in range(0 if reader.damaged else 2):
-        part = part_of(tile, split, i)
+        part = part_of(node, split, i)
         _read_node(reader, coder, cython.address(part), axis + 1, values)
 
 
 @cython.cfunc
 @cython.exceptval(check=True)
 def _new_coder(
-    scratch: Scratch, shape: tuple, window: tuple, output: np.ndarray, step: float, passes: int
-) -> Coder:
-    coder = cython.declare(Coder)
-    memset(cython.address(coder), 0, cython.sizeof(Coder))
-    coder.canvas = new_canvas(scratch, shape, window)
+    scratch: Scratch, shape: tuple, box: tuple, output: np.ndarray, step: float, passes: int
+) -> TileCoder:
+    """Make room for any tile of a brick. Writing and reading both end by drawing the tile:
+
+    writing:  cores  →  coding.levels  →  stream
+    reading:  stream →  coding.levels
+    both:               coding.levels  →  values  ⇄  spare, axis by axis  →  output
+    """
+    coder = cython.declare(TileCoder)
+    memset(cython.address(coder), 0, cython.sizeof(TileCoder))
+    coder.canvas = new_canvas(scratch, shape, box)
     count = max(volume(cython.address(coder.canvas.brick)), MAX_SIDE * MAX_SIDE)
     coder.output = cast(cython.p_void, cast(cython.size_t, output.ctypes.data))
-    coder.second = scratch.take(count, output.itemsize)
+    coder.spare = scratch.take(count, output.itemsize)
     coder.coding = new_coding(scratch, count, step, passes)
     return coder
 
@@ -179,7 +190,7 @@ def write_tiles(
     """Quantise and write fitted tiles. Return the samples that a reader finds, in steps."""
     output = np.zeros(shape, np.asarray(cores).dtype)
     scratch = Scratch()
-    coder = _new_coder(scratch, shape, tuple([range(side) for side in shape]), output, step, passes)
+    coder = _new_coder(scratch, shape, whole(shape), output, step, passes)
     coder.tree = tree
     coder.pool, coder.cores = cython.address(factors[0]), cython.address(cores[0])
     like: pointer[cython.floating] = cython.address(cores[0])
@@ -191,13 +202,11 @@ def write_tiles(
     return output
 
 
-def read_tiles(
-    reader: Reader, shape: tuple, window: tuple, trellis: bint, dtype: type
-) -> np.ndarray:
-    """The sums of the samples, in steps, over the cells of `window`: a range for each axis."""
-    output: np.ndarray = np.zeros([len(cells) for cells in window], dtype)
+def read_tiles(reader: Reader, shape: tuple, box: tuple, trellis: bint, dtype: type) -> np.ndarray:
+    """Read a brick's tiles, and return the samples in `box` (a slice for each axis), in steps."""
+    output: np.ndarray = np.zeros(box_shape(box), dtype)
     scratch = Scratch()
-    coder = _new_coder(scratch, shape, window, output, 1.0, trellis)
+    coder = _new_coder(scratch, shape, box, output, 1.0, trellis)
     brick = cython.address(coder.canvas.brick)
     coder.pool = cast(p_int, scratch.take(MAX_AXES * factor_ints(MAX_SIDE, MAX_SIDE), 4))
     values = scratch.take(volume(brick), output.itemsize)

@@ -19,7 +19,7 @@ from cython.cimports.tensorzip.codec.kernels.entropy import (
     level_bits,
     row_scales,
 )
-from cython.cimports.tensorzip.codec.kernels.linear import Tile, volume
+from cython.cimports.tensorzip.codec.kernels.linear import View, volume
 from cython.cimports.tensorzip.codec.kernels.tables import GROUP, TRELLIS, Table
 
 ROUNDING = cython.declare(cython.const[cython.float], 0.46)
@@ -32,18 +32,30 @@ NEVER_SKIPPED = cython.declare(cython.const[cython.int], 154)
 # The end of a row is left out while both its coefficients and their scales are this small.
 TINY = cython.declare(cython.const[cython.float], 0.2)
 FAINT_SCALE = cython.declare(cython.const[cython.int], 32)
-# A path is one integer: its cost above HISTORY_BITS, and below them the parities of its last levels
-# and the state that it had before them. Taking the smaller of two paths also takes its history.
+# A path is one 64-bit integer, so taking the cheaper of two paths also takes its history.
+#
+#      63                  32   31   30     28   27                     0
+#     |         cost         |  0  |   state   |         parities         |
+#                            |<---------------- history ----------------->|
+#
+# The search goes in stretches of STRETCH moves, a move for each coefficient that it does not leave
+# out. Bit n of `parities` is the parity of the magnitude that the path takes in the stretch's move
+# n, and `state` is where the path was when the stretch began.
 HISTORY_BITS = cython.declare(cython.const[cython.int], 32)
 STRETCH = cython.declare(cython.const[cython.int], 28)
 
 
+def trail_ints(count: cython.Py_ssize_t) -> cython.Py_ssize_t:
+    """Return how many integers `trellis_levels` needs as its trail for `count` coefficients."""
+    return 2 * count + 8
+
+
 def round_levels(values: pointer[cython.floating], count: cython.int, levels: p_int) -> cython.void:
-    """Plain rounding with a dead zone."""
+    """Round each value to the nearest level, with a dead zone around zero."""
     for i in range(count):
-        size: cython.floating = abs(values[i])
-        magnitude: cython.int = cast(cython.int, size + ROUNDING) & -cast(
-            cython.int, size > DEAD_ZONE
+        absolute: cython.floating = abs(values[i])
+        magnitude: cython.int = cast(cython.int, absolute + ROUNDING) & -cast(
+            cython.int, absolute > DEAD_ZONE
         )
         negative: cython.int = values[i] < 0
         levels[i] = (magnitude ^ -negative) + negative
@@ -60,12 +72,15 @@ def _fixed_point(value: cython.floating) -> longlong:
 @cython.inline
 @cython.nogil
 def _candidates(
-    size: longlong, odd: cython.int, table: pointer[Table], shift: cython.int, costs: p_longlong
+    absolute: longlong, odd: cython.int, table: pointer[Table], shift: cython.int, costs: p_longlong
 ) -> cython.int:
-    """The costs of the best even and the best odd magnitude; true if the even one is a far zero."""
-    below: longlong = (size + 128 * odd) >> 8
-    fraction: longlong = (size + 128 * odd) & 255
-    near: longlong = min(size, 1024)
+    """Write the costs of the best even and the best odd magnitude on one grid to `costs`.
+
+    Return whether the even one is a far zero: 0 in place of the even magnitude beside the value.
+    """
+    below: longlong = (absolute + 128 * odd) >> 8
+    fraction: longlong = (absolute + 128 * odd) & 255
+    near: longlong = min(absolute, 1024)
     under: longlong = min(fraction, near)
     lower: longlong = under * under
     upper: longlong = (256 - fraction) * (256 - fraction)
@@ -85,7 +100,11 @@ def _candidates(
 @cython.inline
 @cython.nogil
 def _advance(paths: p_longlong, order: p_int, costs: p_longlong) -> cython.void:
-    """One Viterbi step, after zeros that have brought the path of state `order[s]` to state s."""
+    """Make one Viterbi move, after zeros that have brought the path of state `order[s]` to s.
+
+              from an even state   from an odd state
+    costs:  |   even   |   odd   |   even   |   odd   |  magnitude
+    """
     even = cython.declare(longlong[8])
     odd = cython.declare(longlong[8])
     for state in range(8):
@@ -113,17 +132,17 @@ def _end_stretch(paths: p_longlong, histories: p_int) -> cython.int:
 @cython.cfunc
 @cython.inline
 @cython.nogil
-def _worth_a_look(
+def _list_undecided(
     writer: Writer, scan: pointer[Scan], values: pointer[cython.floating], places: p_int
 ) -> cython.int:
-    """List a row's coefficients that could be worth a level. `scan.sizes` gets their tables."""
+    """List a row's coefficients that could be worth a level. `spare_row` gets the tables."""
     end: cython.int = scan.row.length
     while end and abs(values[end - 1]) < TINY and scan.row.expected[end - 1] < FAINT_SCALE:
         end -= 1
-    row_scales(cython.address(scan.row), end, scan.sizes)
+    row_scales(cython.address(scan.row), end, scan.spare_row)
     count: cython.int = 0
     for k in range(end):
-        odd = writer.tables + (scan.sizes[k] >> 5) + 2 * GROUP
+        odd = writer.tables + (scan.spare_row[k] >> 5) + 2 * GROUP
         needed: cython.int = (BIT_PRICE * (odd.bits[1] - odd.bits[0]) >> 8) - BENEFIT_OF_DOUBT
         places[count] = k
         count += _fixed_point(values[k]) >= min(needed, NEVER_SKIPPED)
@@ -135,14 +154,13 @@ def _worth_a_look(
 def _search(
     writer: Writer,
     values: pointer[cython.floating],
-    tile: pointer[Tile],
+    view: pointer[View],
     guesses: p_int,
-    trail: p_int,
+    moves: p_int,
+    histories: p_int,
     spare: p_int,
 ) -> cython.int:
-    """Return the number of steps. `trail` gets each one's position << 2 | its far zeros, and then,
-    from the core's volume on, the parities of the best path: one integer in eight for a stretch.
-    """
+    """Find the cheapest path, fill in `moves` and `histories`, and return the number of moves."""
     scan = cython.declare(Scan)
     paths = cython.declare(longlong[8])
     costs = cython.declare(longlong[4])
@@ -151,25 +169,25 @@ def _search(
         paths[state] = cast(longlong, 1 << 28 if state else 0) << HISTORY_BITS
         for zeros in range(4):
             orders[8 * zeros + after_zeros(state, zeros)] = state
-    start_scan(cython.address(scan), tile, TRELLIS, spare)
-    histories = first = trail + volume(tile)
-    steps: cython.int = 0
+    start_scan(cython.address(scan), view, TRELLIS, spare)
+    first = histories
+    made: cython.int = 0
     done: cython.int = 0
     bit: longlong = 1
     for row in range(scan.rows):
         start: cython.int = row * scan.row.length
         begin_row(cython.address(scan), guesses + start)
-        for _ in range(_worth_a_look(writer, cython.address(scan), values + start, trail + steps)):
-            at: cython.int = start + trail[steps]
-            scale: cython.int = scan.sizes[trail[steps]]
-            size: longlong = _fixed_point(values[at])
+        for _ in range(_list_undecided(writer, cython.address(scan), values + start, moves + made)):
+            at: cython.int = start + moves[made]
+            scale: cython.int = scan.spare_row[moves[made]]
+            absolute: longlong = _fixed_point(values[at])
             table = writer.tables + (scale >> 5)
-            far: cython.int = _candidates(size, 0, table, scale & 31, costs)
-            far |= _candidates(size, 1, table + 2 * GROUP, scale & 31, costs + 2) << 1
+            far: cython.int = _candidates(absolute, 0, table, scale & 31, costs)
+            far |= _candidates(absolute, 1, table + 2 * GROUP, scale & 31, costs + 2) << 1
             costs[1] |= bit
             costs[3] |= bit
             _advance(paths, orders + 8 * ((at - done) & 3), costs)
-            trail[steps], steps, done, bit = at << 2 | far, steps + 1, at + 1, 2 * bit
+            moves[made], made, done, bit = at << 2 | far, made + 1, at + 1, 2 * bit
             if bit >> STRETCH:
                 _end_stretch(paths, histories)
                 histories, bit = histories + 8, 1
@@ -178,58 +196,72 @@ def _search(
     while histories >= first:
         histories[0] = histories[winner]
         winner, histories = histories[0] >> STRETCH, histories - 8
-    return steps
+    return made
 
 
 @cython.cfunc
 @cython.nogil
 def _follow(
     values: pointer[cython.floating],
-    trail: p_int,
-    parities: p_int,
-    steps: cython.int,
+    moves: p_int,
+    histories: p_int,
+    made: cython.int,
     levels: p_int,
 ) -> cython.void:
-    following = cython.declare(cython.int[64])
+    """Walk along the path that `_search` found, and write its levels in half steps."""
+    after_run = cython.declare(cython.int[32])
+    after_level = cython.declare(cython.int[16])
     for state in range(8):
         for zeros in range(4):
-            following[8 * zeros + state] = after_zeros(state, zeros)
-        following[32 + state] = (AFTER_EVEN >> 4 * state) & 7
-        following[40 + state] = (AFTER_ODD >> 4 * state) & 7
+            after_run[8 * zeros + state] = after_zeros(state, zeros)
+        after_level[state] = (AFTER_EVEN >> 4 * state) & 7
+        after_level[8 + state] = (AFTER_ODD >> 4 * state) & 7
     now: cython.int = 0
     done: cython.int = 0
-    for step in range(steps):
-        at: cython.int = trail[step] >> 2
-        parity: cython.int = (parities[8 * (step // STRETCH)] >> step % STRETCH) & 1
-        now = following[8 * ((at - done) & 3) + now]
+    for move in range(made):
+        at: cython.int = moves[move] >> 2
+        parity: cython.int = (histories[8 * (move // STRETCH)] >> move % STRETCH) & 1
+        now = after_run[8 * ((at - done) & 3) + now]
         odd: cython.int = now & 1
         magnitude: cython.int = (_fixed_point(values[at]) + 128 * odd) >> 8
         magnitude += (magnitude ^ parity) & 1
-        magnitude &= ((trail[step] >> odd) & ~parity & 1) - 1
-        size: cython.int = 2 * magnitude - (odd & (magnitude != 0))
+        magnitude &= ((moves[move] >> odd) & ~parity & 1) - 1
+        absolute: cython.int = 2 * magnitude - (odd & (magnitude != 0))
         negative: cython.int = values[at] < 0
-        levels[at] = (size ^ -negative) + negative
-        now, done = following[32 + 8 * parity + now], at + 1
+        levels[at] = (absolute ^ -negative) + negative
+        now, done = after_level[8 * parity + now], at + 1
 
 
 def trellis_levels(
     writer: Writer,
     values: pointer[cython.floating],
-    tile: pointer[Tile],
+    view: pointer[View],
     passes: cython.int,
     levels: p_int,
     trail: p_int,
     spare: p_int,
 ) -> cython.void:
-    """Quantise a packed core at `writer`'s prices. `trail` holds 2 × values + 8 integers."""
-    count = volume(tile)
+    """Quantise a packed core at `writer`'s prices, in `passes` searches.
+
+        trail:  | moves: up to one a coefficient | histories: eight a stretch |
+
+                  31                 2          1                   0
+        a move:  | coefficient's place | far zero, odd grid | far zero, even grid |
+
+    A stretch has the history of the path into each state. Once the best path is traced back, the
+    first of the eight is that path's.
+    """
+    count = volume(view)
+    moves, histories = trail, trail + count
     half: cython.floating = 0.5
     rounding: cython.floating = 0.6
     # The contexts depend on the levels, so the first pass guesses them.
     for i in range(count):
-        size: cython.floating = abs(values[i])
-        levels[i] = cast(cython.int, size + size + rounding) & -cast(cython.int, size > half)
+        absolute: cython.floating = abs(values[i])
+        levels[i] = cast(cython.int, absolute + absolute + rounding) & -cast(
+            cython.int, absolute > half
+        )
     for _ in range(passes):
-        steps = _search(writer, values, tile, levels, trail, spare)
+        made = _search(writer, values, view, levels, moves, histories, spare)
         memset(levels, 0, count * cython.sizeof(cython.int))
-        _follow(values, trail, trail + count, steps, levels)
+        _follow(values, moves, histories, made, levels)
