@@ -19,7 +19,7 @@ from tensorzip.encoder.brick_set import BrickSet
 from tensorzip.encoder.fixed_rank import ALLOWED_LOSS, ModelEncoder
 from tensorzip.parallel.workers import Workers
 from tensorzip.tensor.hosvd import truncate
-from tensorzip.tensor.survey import Survey, survey
+from tensorzip.tensor.measurement import Measurement, measure
 
 CORE_BYTES = 128 << 20
 """Ranks whose core would be larger are not looked for: such a model is no way to compress."""
@@ -37,9 +37,9 @@ def needed_ranks(bricks: BrickSet, rmses: Sequence[float], workers: Workers) -> 
     encoder = ModelEncoder(
         bricks, Partition(variable.shape), Settings(), workers, lambda share: None
     )
-    found = survey(encoder.operand(whole(variable.shape)), {})
+    found = measure(encoder.operand(whole(variable.shape)), {})
     if (min(rmses) * found.operand.scale) ** 2 * variable.samples < FLOAT32_SHARE * found.energy:
-        found = survey(replace(found.operand, precision="float64"), {})
+        found = measure(replace(found.operand, precision="float64"), {})
     operand = found.operand
     rounding = 0 if variable.dtype.kind == "f" else operand.scale**2 / 12
     mses = np.square(np.multiply(rmses, operand.scale)) / ALLOWED_LOSS - rounding
@@ -57,7 +57,7 @@ def needed_ranks(bricks: BrickSet, rmses: Sequence[float], workers: Workers) -> 
     return list(map(smallest, mses * variable.samples))
 
 
-def _errors(found: Survey) -> tuple[list[np.ndarray], np.ndarray]:
+def _errors(found: Measurement) -> tuple[list[np.ndarray], np.ndarray]:
     """List candidate ranks for each axis, and the squared error of each combination of them."""
     operand = found.operand
     most = _largest_ranks(operand)

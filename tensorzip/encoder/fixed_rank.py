@@ -15,7 +15,7 @@ from tensorzip.codec.brick.corrections import DRIFT
 from tensorzip.codec.brick.samples import BrickSamples, CodedBrick, CodingParameters
 from tensorzip.codec.effort import EFFORTS
 from tensorzip.codec.holes import fill_smoothly, find_holes
-from tensorzip.codec.model.encoder import Packed, fit_error, quantise
+from tensorzip.codec.model.encoder import QuantisedModel, fit_error, quantise
 from tensorzip.codec.model.record import StoredModel, check_size, core_of, tensor_shape
 from tensorzip.codec.rounding import (
     Distortion,
@@ -164,7 +164,9 @@ class ModelEncoder:
         )
         return replace(summary, ranks=self._ranks)
 
-    def _encode_model(self, model_box: Box, numbers: list[int]) -> tuple[Packed, Distortion]:
+    def _encode_model(
+        self, model_box: Box, numbers: list[int]
+    ) -> tuple[QuantisedModel, Distortion]:
         parameters, variable = self._parameters, self._bricks.variable
         extrema = np.stack([self._statistics.bricks[number].extrema for number in numbers])
         extrema = np.stack(
@@ -181,7 +183,7 @@ class ModelEncoder:
 
     def _quantised(
         self, stored: StoredModel, model_box: Box, numbers: list[int]
-    ) -> tuple[Packed, Distortion]:
+    ) -> tuple[QuantisedModel, Distortion]:
         """The model as coarse as is allowed, and its error on the data."""
         settings, unit, lazy_boxes = (
             self._settings,
@@ -214,7 +216,7 @@ class ModelEncoder:
             if loss <= allowance or any(widths):
                 return packed, distortion
             if rounds_left:
-                budget = min(packed.moved, budget) * max(0.9 * allowance / loss, 0.05)
+                budget = min(packed.squared_distance, budget) * max(0.9 * allowance / loss, 0.05)
                 packed = within(budget)
         self.too_coarse |= allowance > 0
         return packed, distortion

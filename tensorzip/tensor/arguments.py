@@ -15,7 +15,7 @@ Ranks = int | Sequence[int]
 
 
 def usable_ranks(shape: Sequence[int], ranks: Ranks) -> Shape:
-    """One rank for each axis, none above its axis's length or the product of the other ranks.
+    """Return a rank for each axis, none above its length or the product of the other ranks.
 
     A higher rank could only add zeros to the core. One number stands for every axis.
     """
@@ -35,7 +35,7 @@ def checked_mode(mode: Any, axes: int) -> int:
 
 
 def checked_array(name: str, value: Any) -> Array:
-    """`value` as an array of real numbers, left on its device or in its file."""
+    """Return `value` as an array of real numbers, left on its device or in its file."""
     if hasattr(value, "mask") and np.ma.is_masked(value):
         raise ArgumentError(f"{name} must have no masked samples; fill them first")
     foreign = hasattr(value, "__array_namespace__") or hasattr(value, "__cuda_array_interface__")

@@ -11,16 +11,16 @@ Array = Any
 """An array of NumPy, CuPy or any other library that follows the array API standard."""
 Precision = Literal["float32", "float64"]
 Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
-"""Like the built-in `map`: it may use threads, but yields the results in order."""
+"""A map is like the built-in `map`: it may use threads, but yields the results in order."""
 
 
 class Limits(NamedTuple):
-    """Sizes in samples."""
+    """These sizes are counted in samples."""
 
     piece: int
-    """Converted to floats at one time."""
+    """This many are converted to floats at one time."""
     kept: int
-    """The largest partial product that stays in memory; larger ones are computed again."""
+    """A partial product up to this size stays in memory; larger ones are computed again."""
 
 
 HOST_LIMITS = Limits(piece=1 << 18, kept=1 << 25)
@@ -29,7 +29,7 @@ DEVICE_LIMITS = Limits(piece=1 << 28, kept=1 << 30)
 
 
 def namespace(array: Array) -> Any:
-    """The array API functions for `array`."""
+    """Return the array API functions for `array`."""
     if isinstance(array, np.ndarray | np.generic):
         return np
     from array_api_compat import array_namespace
@@ -47,7 +47,7 @@ def cast(array: Array, precision: Precision) -> Array:
 
 
 def beside(values: np.ndarray, like: Array) -> Array:
-    """`values` in the library and on the device of `like`."""
+    """Put `values` in the library and on the device of `like`."""
     return namespace(like).asarray(values, device=like.device)
 
 
@@ -67,7 +67,7 @@ def spans(length: int, step: int) -> list[slice]:
 
 
 def sum_of_squares(array: Array) -> Array:
-    """As a float64 scalar on the device. Sums in float32 are kept short, so that they are right."""
+    """Return a float64 scalar on the device. Sums in float32 are kept short, to stay accurate."""
     xp = namespace(array)
     flat = xp.reshape(array, (-1,))
     even = flat.shape[0] - flat.shape[0] % 512

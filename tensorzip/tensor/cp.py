@@ -8,16 +8,16 @@ import numpy as np
 from tensorzip.core.arguments import Init, checked_integer
 from tensorzip.tensor.arrays import Array, beside, cast, namespace, zeros
 from tensorzip.tensor.fitting import Fits, fit_precisely
+from tensorzip.tensor.measurement import Measurement
 from tensorzip.tensor.models import CPModel
 from tensorzip.tensor.operand import Operand
-from tensorzip.tensor.repeats import folded, repeated
+from tensorzip.tensor.repeats import plane_factor, repeated
 from tensorzip.tensor.starts import check_options, sample_counts, starting_factors
-from tensorzip.tensor.survey import Survey
 
 MAX_ITER = 50
 TOL = 1e-3
 DAMPING = {"float32": 1e-6, "float64": 1e-13}
-"""Pulls an update toward the old factor, so that dependent terms do not amplify rounding."""
+"""Damping pulls an update toward the old factor, so dependent terms do not amplify rounding."""
 PLAIN_SWEEPS = 7
 SLOW_GAIN = 0.1
 """A run is slow if, after PLAIN_SWEEPS, a sweep removes less than this share of the error."""
@@ -48,15 +48,15 @@ def cp_als(
     order = sorted(range(len(operand.shape)), key=lambda mode: _priority(operand, mode, rank))
     widths = tuple(min(rank, length) for length in operand.shape)
 
-    def fit(found: Survey) -> CPModel:
-        starts = starting_factors(found, widths, order[1:], init, seed)
+    def fit(measured: Measurement) -> CPModel:
+        starts = starting_factors(measured, widths, order[1:], init, seed)
         rng = np.random.default_rng(seed)
         factors = {mode: _completed(start, rank, rng) for mode, start in starts.items()}
-        weights, captured, fits = zeros((rank,), "float64", operand.like), 0.0, Fits(found, tol)
+        weights, captured, fits = zeros((rank,), "float64", operand.like), 0.0, Fits(measured, tol)
         relaxation = 1.0
         for done in range(1, max_iter + 1):
             before = captured
-            weights, captured = _sweep(found.operand, weights, factors, order, relaxation)
+            weights, captured = _sweep(measured.operand, weights, factors, order, relaxation)
             fits.record(captured)
             if fits.settled(before, captured):
                 break
@@ -65,17 +65,17 @@ def cp_als(
         xp = namespace(weights)
         falling = xp.argsort(-weights, stable=True)
         return CPModel(
-            xp.take(weights, falling) / found.operand.scale,
+            xp.take(weights, falling) / measured.operand.scale,
             tuple(xp.take(factors[mode], falling, axis=1) for mode in sorted(factors)),
             fits.values,
-            found.operand.precision,
+            measured.operand.precision,
         )
 
     return fit_precisely(operand, sample_counts(operand, widths, order[1:], init), fit)
 
 
 def cp_rank(shape: tuple[int, ...], ranks: object) -> int:
-    """The one rank of a CP model, lowered to the number of terms that fits any tensor exactly."""
+    """Check a CP model's one rank, and lower it to what fits any tensor of this shape exactly."""
     if isinstance(ranks, tuple | list) and len(ranks) == 1:
         ranks = ranks[0]
     return min(checked_integer("ranks of a CP model", ranks, 1), math.prod(shape) // max(shape))
@@ -84,7 +84,7 @@ def cp_rank(shape: tuple[int, ...], ranks: object) -> int:
 def _sweep(
     operand: Operand, weights: Array, factors: Factors, order: list[int], relaxation: float
 ) -> tuple[Array, float]:
-    """Update each factor in place. Returns the weights, and the energy accounted for."""
+    """Update each factor in place. Return the weights, and the energy accounted for."""
     xp, damping = namespace(operand.like), DAMPING[operand.precision]
     for mode, target in _targets(operand, factors, order):
         gram: Array = math.prod(factor.T @ factor for m, factor in factors.items() if m != mode)
@@ -98,13 +98,16 @@ def _sweep(
 
 
 def _targets(operand: Operand, factors: Factors, order: list[int]) -> Iterator[tuple[int, Array]]:
-    """Each unfolding times the Khatri-Rao product of the other factors, as they are by then.
+    """Yield each unfolding times the Khatri-Rao product of the other factors as they are by then.
 
     One product with the first mode's factor serves all the other modes.
     """
     first, second = order[:2]
-    yield first, _contract(operand.shrunk({second: factors[second]}), second, factors, first)
-    partial = operand.shrunk({first: factors[first]})
+    yield (
+        first,
+        _contract(operand.times_transposes({second: factors[second]}), second, factors, first),
+    )
+    partial = operand.times_transposes({first: factors[first]})
     for mode in order[1:]:
         yield mode, _contract(partial, first, factors, mode)
 
@@ -117,7 +120,7 @@ def _contract(partial: Operand, terms: int, factors: Factors, mode: int) -> Arra
     for rows, planes in partial.read():
         parts = []
         for plane, steps in zip(planes, partial.plane_steps, strict=True):
-            columns = {a: cast(folded(factors[a], steps[a]), partial.precision) for a in axes}
+            columns = {a: cast(plane_factor(factors[a], steps[a]), partial.precision) for a in axes}
             if 0 in columns:
                 columns[0] = columns[0][rows, :]
             part = cast(_diagonal(plane, terms, columns), "float64")
@@ -136,7 +139,7 @@ def _contract(partial: Operand, terms: int, factors: Factors, mode: int) -> Arra
 
 
 def _diagonal(plane: Array, terms: int, columns: Factors) -> Array:
-    """Sum out the axes in `columns`, each term with its own column. Gives (the rest) × terms."""
+    """Sum out the axes in `columns`, each term with its own column. The result is rest × terms."""
     xp, rank = namespace(plane), plane.shape[terms]
     if xp is np:
         # The standard has no einsum, and without it NumPy would need a transposed copy.
@@ -152,7 +155,7 @@ def _diagonal(plane: Array, terms: int, columns: Factors) -> Array:
 
 
 def _normalised(columns: Array) -> tuple[Array, Array]:
-    """The norms, and unit columns: constant ones in place of zeros, so that a term can recover."""
+    """Return the norms and the unit columns. A zero one becomes constant, so it can recover."""
     xp = namespace(columns)
     norms = xp.linalg.vector_norm(columns, axis=0)
     empty = norms == 0

@@ -1,4 +1,4 @@
-"""Best-rank Tucker models by higher-order orthogonal iteration (De Lathauwer et al.)."""
+"""Higher-order orthogonal iteration (De Lathauwer, De Moor and Vandewalle, 2000)."""
 
 from typing import NamedTuple
 
@@ -8,24 +8,31 @@ from tensorzip.tensor.arguments import Ranks, usable_ranks
 from tensorzip.tensor.arrays import Array, namespace, sum_of_squares
 from tensorzip.tensor.fitting import Fits, fit_precisely
 from tensorzip.tensor.hosvd import tucker_model
+from tensorzip.tensor.measurement import Measurement
 from tensorzip.tensor.models import TuckerModel
 from tensorzip.tensor.operand import Operand
+from tensorzip.tensor.partial_product import PartialProduct
 from tensorzip.tensor.starts import check_options, sample_counts, starting_factors
-from tensorzip.tensor.subspace import leading_subspace
-from tensorzip.tensor.survey import Survey
+from tensorzip.tensor.subspace import leading_singular_vectors
 
 MAX_ITER = 10
 TOL = 1e-2
-STEPS = 2
-"""Of subspace iteration in one update. Few are needed, as the next sweep goes on from there."""
+ITERATIONS = 2
+"""An update takes few subspace iterations, as the next sweep goes on from where it ends."""
 LEAST_COUPLING = 0.1
 
 
 class _Update(NamedTuple):
-    """Energies of the projection on all other factors, and of what the new factor keeps of it."""
+    """The energies that one update of a factor saw, which tell when to stop."""
 
     offered: Array
+    """The energy of the tensor times the other factors' transposes."""
     kept: Array
+    """The part of that energy which the new factor keeps."""
+
+    @classmethod
+    def of(cls, product: Operand, energies: Array) -> "_Update":
+        return cls(sum_of_squares(product.to_array()), namespace(energies).sum(energies))
 
 
 def hooi(
@@ -50,41 +57,47 @@ def hooi(
     # The first update needs no start, and a square factor changes no other mode's update.
     started = [mode for mode in order[1:] if usable[mode] < operand.shape[mode]]
 
-    def fit(found: Survey) -> TuckerModel:
-        factors = starting_factors(found, usable, started, init, seed)
-        fits = Fits(found, tol)
-        for _ in range(max_iter):
-            core, updates = _sweep(found.operand, factors, usable, order)
-            captured = float(sum_of_squares(core))
-            fits.record(captured)
-            coupling = _coupling(updates, found.energy - captured)
-            if fits.settled(float(updates[0].kept), captured, coupling):
-                break
-        return tucker_model(found.operand, core, [factors[m] for m in sorted(factors)], fits)
+    def fit(measured: Measurement) -> TuckerModel:
+        factors = starting_factors(measured, usable, started, init, seed)
+        return _iterate(measured, factors, usable, order, max_iter, tol)
 
     return fit_precisely(operand, sample_counts(operand, usable, started, init), fit)
 
 
-def _sweep(
-    operand: Operand, factors: dict[int, Array], ranks: Shape, order: list[int]
-) -> tuple[Array, list[_Update]]:
-    """Update each factor in place, and return the core.
+def _iterate(
+    measured: Measurement,
+    factors: dict[int, Array],
+    ranks: Shape,
+    order: list[int],
+    max_iter: int,
+    tol: float,
+) -> TuckerModel:
+    """This is the paper's loop.
 
-    The operand is projected on each new factor for good, so only the first mode reads it whole.
+    For each mode in turn, multiply the tensor by the other factors' transposes, and take the
+    leading left singular vectors of that product's unfolding as the mode's new factor.
     """
-    updates = []
-    for done, mode in enumerate(order, 1):
-        others = {m: factors[m] for m in order[done:] if ranks[m] < operand.shape[m]}
-        projection = operand.projected(others)
-        small = operand.holding(projection)
-        factors[mode], kept = leading_subspace(small, mode, ranks[mode], STEPS, factors.get(mode))
-        operand = (operand if others else small).shrunk({mode: factors[mode]})
-        updates.append(_Update(sum_of_squares(projection), namespace(kept).sum(kept)))
-    return operand.projected({}), updates
+    fits = Fits(measured, tol)
+    for _ in range(max_iter):
+        tensor, updates = PartialProduct(measured.operand, ranks, order), []
+        for mode in order:
+            product = tensor.times_other_transposes(factors, mode)
+            factors[mode], energies = leading_singular_vectors(
+                product, mode, ranks[mode], ITERATIONS, start=factors.get(mode)
+            )
+            tensor.absorb(factors[mode], mode)
+            updates.append(_Update.of(product, energies))
+        core = tensor.core()
+        captured = float(sum_of_squares(core))
+        fits.record(captured)
+        coupling = _coupling(updates, measured.energy - captured)
+        if fits.settled(float(updates[0].kept), captured, coupling):
+            break
+    return tucker_model(measured.operand, core, [factors[m] for m in sorted(factors)], fits)
 
 
 def _coupling(updates: list[_Update], error: float) -> float:
-    """The share of the squared error that lies outside the factors of two or more modes.
+    """Return the share of the squared error that lies outside the factors of two or more modes.
 
     Only through this part does one factor's move call for another's, so where it is small the
     next sweep gains little, however much the last one did.
@@ -94,7 +107,7 @@ def _coupling(updates: list[_Update], error: float) -> float:
 
 
 def _order(operand: Operand, ranks: Shape) -> list[int]:
-    """The most shrinking mode first, and colour last.
+    """Put the most shrinking mode first, and colour last.
 
     The product along the first axis sums all slabs, so it waits if it is too large to keep.
     """

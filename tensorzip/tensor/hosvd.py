@@ -4,13 +4,13 @@ from tensorzip.core.regions import Shape
 from tensorzip.tensor.arguments import Ranks, usable_ranks
 from tensorzip.tensor.arrays import Array, cast, sum_of_squares
 from tensorzip.tensor.fitting import Fits, fit_precisely
+from tensorzip.tensor.measurement import Measurement
 from tensorzip.tensor.models import TuckerModel
 from tensorzip.tensor.operand import Operand
-from tensorzip.tensor.subspace import leading_subspace
-from tensorzip.tensor.survey import Survey
+from tensorzip.tensor.subspace import leading_singular_vectors
 
-STEPS = 4
-"""Of subspace iteration, on the axes that are too large for a full `eigh`."""
+ITERATIONS = 4
+"""An axis that is too long for a full `eigh` gets this many subspace iterations."""
 
 
 def hosvd(tensor: Array | Operand, ranks: Ranks) -> TuckerModel:
@@ -23,34 +23,34 @@ def hosvd(tensor: Array | Operand, ranks: Ranks) -> TuckerModel:
     operand = Operand.of(tensor)
     usable = usable_ranks(operand.shape, ranks)
 
-    def fit(found: Survey) -> TuckerModel:
-        core, factors = truncate(found.operand, usable)
-        fits = Fits(found)
+    def fit(measured: Measurement) -> TuckerModel:
+        core, factors = truncate(measured.operand, usable)
+        fits = Fits(measured)
         fits.record(float(sum_of_squares(core)))
-        return tucker_model(found.operand, core, factors, fits)
+        return tucker_model(measured.operand, core, factors, fits)
 
     return fit_precisely(operand, {}, fit)
 
 
 def truncate(operand: Operand, ranks: Shape) -> tuple[Array, list[Array]]:
-    """The core and the factors."""
+    """Truncate one mode after another, and return the core and the factors."""
     factors: list[Array] = [None] * len(ranks)
     for mode in _order(operand):
         if mode == operand.plane_axes or (mode == 0 and not operand.one_slab):
-            operand = operand.holding(operand.projected({}))
-        factors[mode] = leading_subspace(operand, mode, ranks[mode], STEPS).vectors
-        operand = operand.shrunk({mode: factors[mode]})
-    return operand.projected({}), factors
+            operand = operand.wrap(operand.to_array())
+        factors[mode] = leading_singular_vectors(operand, mode, ranks[mode], ITERATIONS).vectors
+        operand = operand.times_transposes({mode: factors[mode]})
+    return operand.to_array(), factors
 
 
 def tucker_model(operand: Operand, core: Array, factors: list[Array], fits: Fits) -> TuckerModel:
-    """The model of an operand in the units of its source."""
+    """Return the model of an operand in the units of its source."""
     core = cast(core, "float64") / operand.scale
     return TuckerModel(core, tuple(factors), fits.values, operand.precision)
 
 
 def _order(operand: Operand) -> list[int]:
-    """Short axes first, as their Gram matrices are the cheapest.
+    """Put short axes first, as their Gram matrices are the cheapest.
 
     Fibres that cross slabs or planes wait until the other modes have made the tensor small.
     """

@@ -45,7 +45,7 @@ def incremental_cp(tensor: Array | Operand, ranks: int, blocks: int, **options: 
 
 
 def block_ranks(shape: Shape, ranks: Ranks, blocks: int, colour: bool = False) -> list[Shape]:
-    """Each block's ranks: equal shares, the larger ones first, and at least 1.
+    """Share the ranks out equally among the blocks, the larger shares first and each at least 1.
 
     With `colour`, every block keeps the whole rank of the last axis.
     """
@@ -59,7 +59,7 @@ def block_ranks(shape: Shape, ranks: Ranks, blocks: int, colour: bool = False) -
 
 
 def block_terms(shape: Shape, ranks: int, blocks: int) -> list[int]:
-    """How many terms each block of a CP model has."""
+    """Return how many terms each block of a CP model has."""
     rank = cp_rank(shape, ranks)
     return _shares(rank, checked_integer("blocks", blocks, 1, rank))
 
@@ -78,7 +78,7 @@ def _fit_blocks(
 
 
 def _joined(models: Iterable[Model]) -> tuple[tuple[Array, ...], tuple[float, ...], Precision]:
-    """The blocks' factors side by side, and their fits measured against the whole tensor."""
+    """Put the blocks' factors side by side, and measure their fits against the whole tensor."""
     models, fits, left = list(models), [], 1.0
     for model in models:
         fits += [1 - left * (1 - fit) for fit in model.fits]

@@ -39,7 +39,7 @@ class _Model(ABC):
     def reconstruct_plane(
         self, plane: int, steps: Shape, box: Box, precision: Precision = "float64"
     ) -> Array:
-        """`box`, in the plane's own coordinates, of a plane that is subsampled by `steps`.
+        """Return `box`, in the plane's own coordinates, of a plane that is subsampled by `steps`.
 
         The model's last axis is colour if `steps` leaves it out. Repeats are averaged.
         """
@@ -50,7 +50,7 @@ class _Model(ABC):
 
     @abstractmethod
     def expand(self, factors: Sequence[Array], precision: Precision) -> Array:
-        """The model's tensor with other rows for its factors, such as means of neighbours."""
+        """Build the model's tensor from other rows for its factors, such as means of neighbours."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,13 +59,13 @@ class TuckerModel(_Model):
 
     core: Array
     factors: tuple[Array, ...]
-    """For each axis, length × rank. The columns of each block are orthonormal."""
+    """Each axis has a factor of length × rank. The columns of each block are orthonormal."""
     fits: tuple[float, ...] = ()
-    """1 − ‖error‖/‖tensor‖ after each sweep."""
+    """The fit after each sweep is 1 − ‖error‖/‖tensor‖."""
     precision: Precision = "float64"
     """The arithmetic that resolves this fit, whatever the dtype of the arrays."""
     blocks: tuple[Shape, ...] = ()
-    """For an incremental model, the ranks of each block along the core's diagonal."""
+    """An incremental model has blocks of these ranks along the core's diagonal."""
 
     @property
     def ranks(self) -> Shape:
@@ -92,15 +92,15 @@ class CPModel(_Model):
     """A weighted sum of rank-one terms. It unpacks as `weights, factors = model`."""
 
     weights: Array
-    """Not negative, and falling within each block."""
+    """The weights are not negative, and fall within each block."""
     factors: tuple[Array, ...]
-    """For each axis, length × rank, with unit columns."""
+    """Each axis has a factor of length × rank, with unit columns."""
     fits: tuple[float, ...] = ()
-    """1 − ‖error‖/‖tensor‖ after each sweep."""
+    """The fit after each sweep is 1 − ‖error‖/‖tensor‖."""
     precision: Precision = "float64"
     """The arithmetic that resolves this fit, whatever the dtype of the arrays."""
     blocks: tuple[int, ...] = ()
-    """For an incremental model, how many terms each block has."""
+    """An incremental model has blocks of this many terms."""
 
     @property
     def rank(self) -> int:

@@ -24,7 +24,7 @@ from tensorzip.tensor.arrays import (
     zeros,
 )
 from tensorzip.tensor.products import Matrices, cheapest_order, multiply, product_shape
-from tensorzip.tensor.repeats import folded, repeated, weighted
+from tensorzip.tensor.repeats import plane_factor, repeated, weighted
 
 Planes = Sequence[Array]
 
@@ -42,24 +42,24 @@ class Operand:
     shape: Shape
     """With `steps`, the last axis counts the planes."""
     slabs: Callable[[], Iterable[Planes]]
-    """Starts a pass. Each slab is one array for each plane, of any real dtype."""
+    """This starts a pass. Each slab is one array for each plane, of any real dtype."""
     steps: tuple[Shape, ...] = ()
-    """For a colour tensor, each plane's subsampling along each axis (1 along the first)."""
+    """For a colour tensor, this is each plane's subsampling along each axis (1 along the first)."""
     map: Map = map
-    """Runs the pieces. It is never called from inside a piece."""
+    """This runs the pieces. It is never called from inside a piece."""
     progress: Callable[[float], None] | None = None
-    """Called after each slab with the share of the pass that is done, so 1.0 ends a pass."""
+    """This is called after each slab with the share of the pass that is done, up to 1.0."""
     like: Array = field(default_factory=lambda: np.empty(0))
-    """Any array of the slabs' library and device."""
+    """This is any array of the slabs' library and device."""
     precision: Precision = "float32"
     scale: float = 1.0
-    """Multiplies the samples as they are read."""
+    """The samples are multiplied by this as they are read."""
     one_slab: bool = False
     """A pass is known to be a single slab, so that fibres along the first axis are whole."""
 
     @classmethod
     def of(cls, tensor: Any, map: Map = map) -> "Operand":
-        """An array as an operand. An operand is returned as it is."""
+        """Make an operand of an array. An operand is returned as it is."""
         if isinstance(tensor, Operand):
             return tensor
         array = checked_array("tensor", tensor)
@@ -82,11 +82,11 @@ class Operand:
 
     @property
     def plane_axes(self) -> int:
-        """How many axes a plane has: all but the colour axis."""
+        """A plane has all the axes but the colour axis."""
         return len(self.plane_steps[0])
 
     def read(self) -> Iterator[tuple[slice, Planes]]:
-        """One pass: each slab, with its place along the first axis."""
+        """Make one pass, and yield each slab with its place along the first axis."""
         start = 0
         for planes in self.slabs():
             stop = start + planes[0].shape[0]
@@ -104,7 +104,7 @@ class Operand:
         return piece if self.scale == 1 else piece * self.scale
 
     def spread(self, function: Callable[[Box], Any], boxes: Sequence[Box]) -> Iterator[Any]:
-        """`function` of each box in order, handed to `map` in tasks that are worth a thread."""
+        """Yield `function` of each box in order. `map` gets tasks that are worth a thread."""
         samples = math.prod(part.stop - part.start for part in boxes[0])
         tasks = spans(len(boxes), TASK_SAMPLES // samples)
 
@@ -122,10 +122,13 @@ class Operand:
         uncut: int | None = None,
         least: int = 0,
     ) -> Iterable[Any]:
-        """`function` of each piece of a slab's plane, whole along `uncut`, for sums of squares."""
+        """Yield `function` of each piece of a plane. Pieces are whole along `uncut`.
+
+        They are weighted so that their squares sum as those of the full-size plane do.
+        """
 
         def run(box: Box) -> Any:
-            # Overflow is not an error here: the survey finds it in the sum, and then rescales.
+            # Overflow is not an error here: `measure` finds it in the sum, and then rescales.
             with np.errstate(all="ignore"):
                 piece = self.floats(plane[box])
                 for axis, step in enumerate(steps):
@@ -136,30 +139,30 @@ class Operand:
         return self.spread(run, cut(plane, uncut, least)[1])
 
     def fits_in_memory(self, lengths: Mapping[int, int]) -> bool:
-        """Whether the planes are small enough to keep, once some axes have new `lengths`."""
+        """Say whether the planes are small enough to keep, once some axes have new `lengths`."""
         samples = sum(
             math.prod(lengths.get(axis, self.shape[axis] / step) for axis, step in enumerate(steps))
             for steps in self.plane_steps
         )
         return samples <= limits(self.like).kept
 
-    def shrunk(self, factors: Matrices) -> "Operand":
-        """The projection on `factors` (old length × new length), of modes other than colour.
+    def times_transposes(self, factors: Matrices) -> "Operand":
+        """Multiply modes other than colour by the transposes of `factors` (length × rank).
 
-        One that is too large to keep is computed anew in each pass, unless it sums the slabs.
+        A product too large to keep is computed anew in each pass, unless it sums the slabs.
         """
         matrices = {mode: factor.T for mode, factor in factors.items()}
         if 0 in factors or self.fits_in_memory({m: f.shape[1] for m, f in factors.items()}):
             kept = [self._gathered(factors)]
             return self.derived(lambda: kept, matrices, one_slab=True)
         return self.derived(
-            lambda: (planes for _, planes in self._projected_slabs(factors)),
+            lambda: (planes for _, planes in self._multiplied_slabs(factors)),
             matrices,
             self.one_slab,
         )
 
-    def projected(self, factors: Matrices) -> Array:
-        """The projection on `factors` (old length × new length), as one array."""
+    def dense_times_transposes(self, factors: Matrices) -> Array:
+        """Multiply any modes by the transposes of `factors` (length × rank), into one array."""
         planar = {mode: factor for mode, factor in factors.items() if mode < self.plane_axes}
         planes = self._gathered(planar)
         if not self.steps:
@@ -172,15 +175,19 @@ class Operand:
         colour = {m: cast(f, self.precision).T for m, f in factors.items() if m not in planar}
         return multiply(namespace(self.like).stack(full, axis=-1), colour)
 
-    def holding(self, array: Array) -> "Operand":
-        """A dense intermediate result as an operand that computes like this one."""
+    def to_array(self) -> Array:
+        """Return the whole tensor as one array of floats."""
+        return self.dense_times_transposes({})
+
+    def wrap(self, array: Array) -> "Operand":
+        """Make an operand of `array` that has this one's precision, device and `map`."""
         held = self.derived(lambda: [(array,)], {}, one_slab=True)
         return dataclasses.replace(held, shape=array.shape, steps=())
 
     def derived(
         self, slabs: Callable[[], Iterable[Planes]], matrices: Matrices, one_slab: bool
     ) -> "Operand":
-        """An operand whose slabs are computed from this one's, which scales and reports them."""
+        """Make an operand of slabs computed from this one's, which scales and reports them."""
         return dataclasses.replace(
             self,
             shape=product_shape(self.shape, matrices),
@@ -198,9 +205,9 @@ class Operand:
         )
 
     def _gathered(self, factors: Matrices) -> Planes:
-        """The projected slabs of a pass, summed or joined."""
+        """Sum or join the multiplied slabs of one pass."""
         totals: list[Array] = []
-        for rows, planes in self._projected_slabs(factors):
+        for rows, planes in self._multiplied_slabs(factors):
             if rows.start == 0 and (0 in factors or rows.stop == self.shape[0]):
                 totals = list(planes)
                 continue
@@ -211,9 +218,12 @@ class Operand:
                 total[slice(None) if 0 in factors else rows, ...] += plane
         return totals
 
-    def _projected_slabs(self, factors: Matrices) -> Iterator[tuple[slice, Planes]]:
+    def _multiplied_slabs(self, factors: Matrices) -> Iterator[tuple[slice, Planes]]:
         per_plane = [
-            {m: cast(folded(factor, steps[m]), self.precision).T for m, factor in factors.items()}
+            {
+                m: cast(plane_factor(factor, steps[m]), self.precision).T
+                for m, factor in factors.items()
+            }
             for steps in self.plane_steps
         ]
         for rows, planes in self.read():
@@ -246,7 +256,10 @@ class Operand:
 
 
 def cut(array: Array, uncut: int | None = None, least: int = 0) -> tuple[int, list[Box]]:
-    """An axis other than `uncut`, and the boxes of pieces along it of about `least` or more."""
+    """Cut along an axis other than `uncut` into pieces of about `least` samples or more.
+
+    Return the axis and the pieces' boxes.
+    """
     size, piece = math.prod(array.shape), max(least, limits(array).piece)
     axes = [axis for axis in range(array.ndim) if axis != uncut]
     # A slow axis gives contiguous pieces, so it is taken even if they come out somewhat large.

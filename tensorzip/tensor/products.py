@@ -64,14 +64,14 @@ def mode_product(tensor: Array, matrix: Array, mode: int) -> Array:
 
 
 def multiply(tensor: Array, matrices: Matrices) -> Array:
-    """Several mode products, in the cheapest order. All the arrays have one float dtype."""
+    """Apply several mode products in the cheapest order. All the arrays have one float dtype."""
     for mode in cheapest_order(matrices):
         tensor = _product(tensor, matrices[mode], mode)
     return tensor
 
 
 def cheapest_order(matrices: Matrices) -> list[int]:
-    """The modes in the order that takes the least work.
+    """Return the modes in the order that takes the least work.
 
     Swapping two neighbours saves work just when it sorts them by growth per unit of work.
     """
@@ -88,7 +88,7 @@ def product_shape(shape: Shape, matrices: Matrices) -> Shape:
 
 
 def fibre_matrix(tensor: Array, mode: int) -> Array:
-    """An unfolding whose column order is free, so that the first and last modes need no copy."""
+    """Unfold with the columns in any order, so that the first and last modes need no copy."""
     xp, length = namespace(tensor), tensor.shape[mode]
     if mode == tensor.ndim - 1:
         return xp.reshape(tensor, (-1, length)).T
@@ -109,7 +109,7 @@ def _product(tensor: Array, matrix: Array, mode: int) -> Array:
 
 
 def _cyclic_axes(count: int, mode: int, order: Order) -> Shape:
-    """The axes of an unfolding, slowest first."""
+    """Return the axes of an unfolding, slowest first."""
     check_choice("order", order, ("forward", "backward"))
     mode, direction = checked_mode(mode, count), -1 if order == "forward" else 1
     return tuple((mode + direction * step) % count for step in range(count))

@@ -11,13 +11,13 @@ from tensorzip.tensor.models import Model
 from tensorzip.tensor.operand import Operand, Planes, cut
 
 RESIDUAL_PIECE = 1 << 20
-"""Larger than other pieces, as each one starts its reconstruction from the core again."""
+"""A residual's pieces are larger than others, as each is reconstructed from the core anew."""
 
 
 def project(
     tensor: Array | Operand, factors: Sequence[Array], precision: Precision = "float64"
 ) -> Array:
-    """The core that is best for orthonormal `factors` (length × rank), in one pass.
+    """Return the core that is best for orthonormal `factors` (length × rank), in one pass.
 
     float32 is faster, and is enough where a fitted model's `precision` says so.
     """
@@ -25,11 +25,11 @@ def project(
     operand = dataclasses.replace(Operand.of(tensor), precision=precision)
     if [factor.shape[:-1] for factor in factors] != [(length,) for length in operand.shape]:
         raise ArgumentError(f"factors must be one matrix for each axis, with {operand.shape} rows")
-    return cast(operand.projected(dict(enumerate(factors))), "float64")
+    return cast(operand.dense_times_transposes(dict(enumerate(factors))), "float64")
 
 
 def residual(tensor: Array | Operand, models: Sequence[Model]) -> Operand:
-    """The source's own samples less the sum of `models`, subtracted in their `precision`.
+    """Return the source's own samples less the sum of `models`, subtracted in their `precision`.
 
     It stays in memory if it is small, and is otherwise computed slab by slab in each pass.
     """

@@ -12,7 +12,7 @@ from tensorzip.tensor.arrays import Array, namespace, replaced
 
 
 def repeated(array: Array, axis: int, step: int, length: int) -> Array:
-    """`array` with its repeats along `axis` written out, up to `length`."""
+    """Write out the repeats of `array` along `axis`, up to `length`."""
     if step == 1:
         return array
     xp = namespace(array)
@@ -20,8 +20,8 @@ def repeated(array: Array, axis: int, step: int, length: int) -> Array:
     return xp.take(array, index, axis=axis) / math.sqrt(step)
 
 
-def folded(factor: Array, step: int) -> Array:
-    """The factor that does to a plane what `factor` does to its repeats."""
+def plane_factor(factor: Array, step: int) -> Array:
+    """Return the factor that does to a plane what `factor` does to its repeats."""
     if step == 1:
         return factor
     xp = namespace(factor)
@@ -33,14 +33,16 @@ def folded(factor: Array, step: int) -> Array:
 
 
 def averaged(factor: Array, step: int, part: slice) -> Array:
-    """The rows that give `part` of a plane: each the mean of its repeats, with the scale undone."""
+    """Return the rows that give `part` of a plane. Each is the mean of its repeats, unscaled."""
     rows = factor[part.start * step : min(part.stop * step, factor.shape[0]), :]
     last = rows.shape[0] % step
-    return _last_scaled(folded(rows, step), 0, step / last) if last else folded(rows, step)
+    return (
+        _last_scaled(plane_factor(rows, step), 0, step / last) if last else plane_factor(rows, step)
+    )
 
 
 def weighted(piece: Array, axis: int, step: int, stop: int, length: int) -> Array:
-    """`piece`, which ends at `stop` in its plane, with the norm of its repeats along `axis`."""
+    """Give `piece`, which ends at `stop` in its plane, the norm of its repeats along `axis`."""
     if stop * step <= length:
         return piece
     return _last_scaled(piece, axis, math.sqrt(length % step / step))

@@ -9,15 +9,15 @@ from tensorzip.core.arguments import INITS, Init, check_choice, checked_integer,
 from tensorzip.core.regions import Shape
 from tensorzip.tensor.arrays import Array, beside, limits, sum_of_squares
 from tensorzip.tensor.hosvd import truncate
+from tensorzip.tensor.measurement import Measurement
 from tensorzip.tensor.operand import Operand
-from tensorzip.tensor.subspace import leading_subspace, orthonormal
-from tensorzip.tensor.survey import Survey
+from tensorzip.tensor.subspace import leading_singular_vectors, orthonormal
 
 FIBRES_PER_RANK = 24
 FEWEST_FIBRES = 1024
 SAMPLE_ENERGY = (0.7, 1.4)
 """A sample whose estimate of the energy is off by more than this has missed something."""
-STEPS = 2
+ITERATIONS = 2
 
 
 def check_options(init: Init, max_iter: int, tol: float, seed: int) -> None:
@@ -30,7 +30,7 @@ def check_options(init: Init, max_iter: int, tol: float, seed: int) -> None:
 def sample_counts(
     operand: Operand, ranks: Shape, modes: Iterable[int], init: Init
 ) -> dict[int, int]:
-    """How many fibres the start of each of `modes` needs; nothing if a sample would not pay."""
+    """Say how many fibres the start of each of `modes` needs, or nothing if a sample cannot pay."""
     shape, most = operand.shape, limits(operand.like).kept // 4
     counts = {
         mode: min(max(FEWEST_FIBRES, FIBRES_PER_RANK * ranks[mode]), most // shape[mode])
@@ -45,18 +45,20 @@ def sample_counts(
 
 
 def starting_factors(
-    found: Survey, ranks: Shape, modes: list[int], init: Init, seed: int
+    measured: Measurement, ranks: Shape, modes: list[int], init: Init, seed: int
 ) -> dict[int, Array]:
-    """Orthonormal factors for `modes`. No rank is above its axis's length."""
-    operand, rng = found.operand, np.random.default_rng(seed)
-    if init == "hosvd" and modes and not _is_representative(found):
+    """Return orthonormal factors for `modes`. No rank may be above its axis's length."""
+    operand, rng = measured.operand, np.random.default_rng(seed)
+    if init == "hosvd" and modes and not _is_representative(measured):
         factors = truncate(operand, ranks)[1]
         return {mode: factors[mode] for mode in modes}
 
     def start(mode: int) -> Array:
         length, rank = operand.shape[mode], ranks[mode]
-        if mode in found.fibres:
-            return leading_subspace(operand.holding(found.fibres[mode]), 0, rank, STEPS).vectors
+        if mode in measured.fibres:
+            return leading_singular_vectors(
+                operand.wrap(measured.fibres[mode]), 0, rank, ITERATIONS
+            ).vectors
         if init == "random":
             columns = rng.random((length, rank))
         elif init == "constant":
@@ -70,7 +72,7 @@ def starting_factors(
     return {mode: start(mode) for mode in modes}
 
 
-def _is_representative(found: Survey) -> bool:
-    low, high = (bound * found.energy for bound in SAMPLE_ENERGY)
-    energies = [float(sum_of_squares(fibres)) for fibres in found.fibres.values()]
+def _is_representative(measured: Measurement) -> bool:
+    low, high = (bound * measured.energy for bound in SAMPLE_ENERGY)
+    energies = [float(sum_of_squares(fibres)) for fibres in measured.fibres.values()]
     return bool(energies) and all(low <= energy <= high for energy in energies)

@@ -10,7 +10,7 @@ import numpy as np
 from tensorzip.tensor.arrays import Array, beside, cast, namespace, zeros
 from tensorzip.tensor.operand import Operand
 from tensorzip.tensor.products import fibre_matrix
-from tensorzip.tensor.repeats import folded, repeated
+from tensorzip.tensor.repeats import plane_factor, repeated
 
 LONG_AXIS = 2048
 """No Gram matrix is formed on an axis longer than this, unless its factor is nearly as large."""
@@ -19,7 +19,7 @@ SMALL_EIGH = 96
 GRAM_RESOLUTION = 1e-12
 """A float64 Gram matrix loses the vectors whose eigenvalues are below this share of the first."""
 ROUGH, EXACT = 1e6, 10.0
-"""Condition numbers. One Cholesky pass leaves columns off orthonormal by ε times their square."""
+"""One Cholesky pass leaves columns off orthonormal by ε times such a condition number squared."""
 
 
 class Subspace(NamedTuple):
@@ -29,12 +29,12 @@ class Subspace(NamedTuple):
     """Their squared singular values."""
 
 
-def leading_subspace(
-    operand: Operand, mode: int, rank: int, steps: int, start: Array | None = None
+def leading_singular_vectors(
+    operand: Operand, mode: int, rank: int, iterations: int, start: Array | None = None
 ) -> Subspace:
-    """The `rank` leading left singular vectors of the unfolding along `mode`.
+    """Return the `rank` leading left singular vectors of the unfolding along `mode`.
 
-    On a large axis they come from `steps` steps of subspace iteration, and hold at least as
+    On a large axis they come from `iterations` subspace iterations, and hold at least as
     much energy as `start` does. Mode 0 needs an operand in one slab.
     """
     length = operand.shape[mode]
@@ -42,16 +42,16 @@ def leading_subspace(
     width = rank + max(8, rank // 4)
     direct = max(SMALL_EIGH, 2 * width)
     if columns < length and columns <= direct:
-        found = _from_short_side(fibre_matrix(operand.projected({}), mode), rank)
+        found = _from_short_side(fibre_matrix(operand.to_array(), mode), rank)
     elif length <= direct:
         found = _eigenvectors(_gram(operand, mode), rank)
     else:
-        # Per fibre, a Gram matrix takes length² operations and a step 4 × length × width.
-        if length <= LONG_AXIS and (length < 4 * width * (steps + 1) or not operand.one_slab):
+        # Per fibre, a Gram matrix takes length² operations and an iteration 4 × length × width.
+        if length <= LONG_AXIS and (length < 4 * width * (iterations + 1) or not operand.one_slab):
             times_gram = functools.partial(_times, cast(_gram(operand, mode), operand.precision))
         else:
             times_gram = functools.partial(_times_gram, operand, mode)
-        found = _iterate(times_gram, _widened(start, length, width, operand.like), rank, steps)
+        found = _iterate(times_gram, _widened(start, length, width, operand.like), rank, iterations)
     fine = operand.precision == "float64" and min(length, columns) <= LONG_AXIS
     if fine and found.energies[-1] < GRAM_RESOLUTION * found.energies[0]:
         found = _by_svd(operand, mode, rank)
@@ -62,12 +62,12 @@ def leading_subspace(
 
 
 def orthonormal(columns: Array) -> Array:
-    """Orthonormal columns that span `columns`, completed where those are dependent."""
+    """Return orthonormal columns that span `columns`, completed where those are dependent."""
     return namespace(columns).linalg.qr(columns)[0]
 
 
 def _by_cholesky(columns: Array, condition: float) -> Array:
-    """Like `orthonormal` but faster, with another pass while columns are worse than `condition`."""
+    """Orthonormalise faster than QR does, in passes until one starts within `condition`."""
     xp, gram = namespace(columns), columns.T @ columns
     try:
         with np.errstate(all="ignore"):
@@ -94,22 +94,24 @@ def _from_short_side(matrix: Array, rank: int) -> Subspace:
     return Subspace(orthonormal(left), right.energies)
 
 
-def _iterate(times_gram: Callable[[Array], Array], basis: Array, rank: int, steps: int) -> Subspace:
-    for step in range(1, steps + 1):
-        basis = _by_cholesky(times_gram(basis), EXACT if step == steps else ROUGH)
+def _iterate(
+    times_gram: Callable[[Array], Array], basis: Array, rank: int, iterations: int
+) -> Subspace:
+    for done in range(1, iterations + 1):
+        basis = _by_cholesky(times_gram(basis), EXACT if done == iterations else ROUGH)
     inside = _eigenvectors(basis.T @ times_gram(basis), rank)
     return Subspace(basis @ inside.vectors, inside.energies)
 
 
 def _widened(start: Array | None, length: int, width: int, like: Array) -> Array:
-    """`start`, then random columns: they speed the iteration up and find what `start` lacks."""
+    """Add random columns to `start`. They speed the iteration up and find what `start` lacks."""
     missing = width - (0 if start is None else start.shape[1])
     extra = beside(np.random.default_rng(0).random((length, missing)) - 0.5, like)
     return extra if start is None else namespace(like).concat([start, extra], axis=1)
 
 
 def _by_svd(operand: Operand, mode: int, rank: int) -> Subspace:
-    """By SVD of a matrix with the unfolding's left singular vectors, kept small by QR."""
+    """Take the SVD of a matrix that has the unfolding's left singular vectors, kept small by QR."""
     xp, length = namespace(operand.like), operand.shape[mode]
     rows = zeros((0, length), "float64", operand.like)
     for step, fibres in _over_fibres(operand, mode, lambda fibres, _: fibres):
@@ -135,8 +137,10 @@ def _times(gram: Array, basis: Array) -> Array:
 
 
 def _times_gram(operand: Operand, mode: int, basis: Array) -> Array:
-    """The Gram matrix times `basis`, without forming it."""
-    bases = {s[mode]: cast(folded(basis, s[mode]), operand.precision) for s in operand.plane_steps}
+    """Multiply `basis` by the Gram matrix, without forming that."""
+    bases = {
+        s[mode]: cast(plane_factor(basis, s[mode]), operand.precision) for s in operand.plane_steps
+    }
     sums = _summed(
         _over_fibres(operand, mode, lambda fibres, step: fibres @ (fibres.T @ bases[step]))
     )
@@ -156,7 +160,7 @@ def _summed(parts: Iterator[tuple[int, Array]]) -> dict[int, Array]:
 def _over_fibres(
     operand: Operand, mode: int, function: Callable[[Array, int], Array]
 ) -> Iterator[tuple[int, Array]]:
-    """For each block of fibres: its plane's step along `mode`, and `function` of the two."""
+    """For each piece's fibres, yield their plane's step along `mode` and `function` of the two."""
     # A piece must be several times larger than its result, or adding those up takes over.
     least = operand.shape[mode] * min(3 * operand.shape[mode], (1 << 22) // operand.shape[mode])
     for _, planes in operand.read():

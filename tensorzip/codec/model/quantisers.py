@@ -18,7 +18,7 @@ from tensorzip.tensor.products import multiply
 
 BITS = range(2, 29)
 COLUMN_STEP = 0.85
-"""Of a factor column, as a share of the step that its core slice's norm would give the core."""
+"""A factor column's step is this share of the core's step over the norm of its core slice."""
 
 
 class Block(NamedTuple):
@@ -71,7 +71,7 @@ class Auto(NamedTuple):
 
 
 class Fixed(NamedTuple):
-    """Cyganek's: each array is scaled to fill its integers, and one λ undoes all the scales."""
+    """Cyganek's scheme scales each array to fill its integers, and one λ undoes all the scales."""
 
     core_bits: int
     factor_bits: int
@@ -101,7 +101,7 @@ class Fixed(NamedTuple):
 
 
 class Log(NamedTuple):
-    """vmmlib's: factors linear between their extremes, and the core by sign and logarithm."""
+    """vmmlib's scheme codes factors linearly between their extrema, and the core by logarithm."""
 
     core_bits: int
     factor_bits: int
@@ -126,7 +126,7 @@ class Log(NamedTuple):
         return quantiser._restored(_read_levels(shape, core_shape, reader), top, extrema)
 
     def _line(self, low: float, high: float) -> tuple[float, float]:
-        """The step, and the level that is stored as 0: the one nearest to zero."""
+        """Return the step, and the level that is stored as 0: the one nearest to zero."""
         steps = 2**self.factor_bits - 1
         step = (high - low) / steps or 1.0
         return step, float(np.rint(np.clip(-low / step, 0, steps)))
@@ -151,7 +151,7 @@ def factor_shapes(shape: Shape, core_shape: Shape) -> list[Shape]:
 
 
 def column_weights(core: np.ndarray) -> list[np.ndarray]:
-    """For each mode of a Tucker core, the norms of its slices, which weigh its columns."""
+    """Return the norms of a Tucker core's slices along each mode, which weigh its columns."""
     squares, axes = np.square(core), set(range(core.ndim))
     return [np.sqrt(squares.sum(axis=tuple(axes - {mode}))) for mode in range(core.ndim)]
 
@@ -173,7 +173,7 @@ def _weighted(weights: np.ndarray, spectra: list[np.ndarray]) -> Block:
 
 
 def _twiddles(size: int) -> np.ndarray:
-    """What turns the FFT of a mirrored column into its orthonormal DCT-II."""
+    """Return the multipliers that turn the FFT of a mirrored column into its orthonormal DCT-II."""
     twiddles = np.exp(-0.5j * np.pi * np.arange(size) / size) / math.sqrt(2 * size)
     twiddles[0] /= math.sqrt(2)
     return twiddles[:, None]

@@ -1,4 +1,4 @@
-"""A Tucker or CP model of all the planes of a tile, as bytes."""
+"""A model record: one Tucker or CP model of all the planes in the model's box, as bytes."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -31,22 +31,22 @@ CP, DOUBLE, HAS_BRICKS = 1, 2, 4
 @dataclass(frozen=True)
 class StoredModel:
     model: Model
-    """In stored order and units, with colour as a last axis."""
+    """The model is in stored order and units, with colour as a last axis."""
     extrema: np.ndarray
-    """For each plane, the source's least and greatest sample."""
+    """Each plane has a row with the source's minimum and maximum."""
     has_bricks: bool
-    """Whether brick records add holes or corrections to it."""
+    """This says whether brick records add holes or corrections to the model."""
 
     @cached_property
     def _normalised(self) -> tuple[Model, float]:
-        """A model that float32 can hold, and its scale."""
+        """Return a model that float32 can hold, and the scale that restores it."""
         scale = float(np.abs(core_of(self.model)).max())
         if scale == 0 or 1e-10 < scale < 1e15 or self.model.precision == "float64":
             return self.model, 1.0
         return with_core(self.model, core_of(self.model) / scale), scale
 
     def planes(self, variable: Variable, box: Box) -> list[np.ndarray]:
-        """The values of each plane inside `box`, which is relative to the model's own box."""
+        """Return each plane's values inside `box`, which is relative to the model's box."""
         (model, scale), result = self._normalised, []
         boxes = variable.plane_boxes(box)
         for index, (steps, sides) in enumerate(zip(variable.plane_steps, boxes, strict=True)):
@@ -61,7 +61,7 @@ class StoredModel:
         return replace(self, model=model)
 
     def preview(self, ranks: Shape | None, blocks: int | None) -> "StoredModel":
-        """From the first blocks, or from a corner of the core."""
+        """Keep only the first `blocks` blocks, or only the corner of the core within `ranks`."""
         model = self.model.first(min(blocks, len(self.model.blocks))) if blocks else self.model
         if ranks:
             core = core_of(model)[tuple(map(slice, ranks[: core_of(model).ndim]))]
@@ -95,7 +95,7 @@ def check_size(shape: Shape, core_shape: Shape) -> None:
 
 
 def pack_model(stored: StoredModel, quantiser: Quantiser) -> tuple[bytes, StoredModel]:
-    """The record, and the model that it holds. With Auto, factors are in DCT coordinates."""
+    """Return the record and the model that it holds. With Auto, factors are in DCT coordinates."""
     model, writer = stored.model, new_writer()
     blocks = _split(model)
     flags = CP * isinstance(model, CPModel) | DOUBLE * (model.precision == "float64")
@@ -140,8 +140,8 @@ def parse_model(
     return stored
 
 
-def _corners(shapes: Sequence[Shape]) -> list[tuple[slice, ...]]:
-    """Where each block lies along the diagonal."""
+def _block_boxes(shapes: Sequence[Shape]) -> list[tuple[slice, ...]]:
+    """Return where each block lies along the diagonal."""
     stops = np.cumsum(shapes, axis=0)
     return [
         tuple(map(slice, stop - shape, stop)) for stop, shape in zip(stops, shapes, strict=True)
@@ -151,10 +151,10 @@ def _corners(shapes: Sequence[Shape]) -> list[tuple[slice, ...]]:
 def _split(model: Model) -> list[Block]:
     core = core_of(model)
     blocks = []
-    for corner in _corners([tuple(np.atleast_1d(each)) for each in model.blocks or (core.shape,)]):
-        parts = corner * len(model.factors) if core.ndim == 1 else corner
+    for box in _block_boxes([tuple(np.atleast_1d(each)) for each in model.blocks or (core.shape,)]):
+        parts = box * len(model.factors) if core.ndim == 1 else box
         blocks.append(
-            Block(core[corner], [f[:, p] for f, p in zip(model.factors, parts, strict=True)])
+            Block(core[box], [f[:, p] for f, p in zip(model.factors, parts, strict=True)])
         )
     return blocks
 
@@ -163,8 +163,8 @@ def _joined(blocks: list[Block], precision: Precision) -> Model:
     shapes = tuple(block.core.shape for block in blocks)
     factors = tuple(map(np.hstack, zip(*(block.factors for block in blocks), strict=True)))
     core = np.zeros(np.sum(shapes, axis=0))
-    for corner, block in zip(_corners(shapes), blocks, strict=True):
-        core[corner] = block.core
+    for box, block in zip(_block_boxes(shapes), blocks, strict=True):
+        core[box] = block.core
     if core.ndim == 1:
         return CPModel(core, factors, (), precision, tuple(shape[0] for shape in shapes))
     return TuckerModel(core, factors, (), precision, shapes)

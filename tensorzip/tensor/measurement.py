@@ -22,34 +22,34 @@ RUNS = 32
 
 
 @dataclass(frozen=True)
-class Survey:
+class Measurement:
     operand: Operand
-    """Rescaled, if its squares needed that."""
+    """The operand is rescaled if its squares would otherwise overflow or vanish."""
     energy: float
-    """The sum of its squares."""
+    """The energy is the sum of the rescaled operand's squares."""
     fibres: Mapping[int, Array]
-    """For some modes, a matrix of fibres whose Gram matrix estimates that of the unfolding."""
+    """Some modes have a matrix of fibres, whose Gram matrix estimates that of the unfolding."""
 
 
-def survey(operand: Operand, counts: Mapping[int, int]) -> Survey:
+def measure(operand: Operand, counts: Mapping[int, int]) -> Measurement:
     """Measure `operand`, and draw about `counts[mode]` fibres of each mode in `counts`."""
-    found = _measure(operand, counts)
-    if SAFE_MEAN_SQUARE * math.prod(operand.shape) < found.energy < SAFE_ENERGY:
-        return found
+    measured = _one_pass(operand, counts)
+    if SAFE_MEAN_SQUARE * math.prod(operand.shape) < measured.energy < SAFE_ENERGY:
+        return measured
     peak = _peak(operand)
     if not math.isfinite(peak):
         raise ArgumentError("tensor must be finite, but holds NaN or infinity; fill those first")
     if peak == 0:
-        return found
+        return measured
     # A power of two changes no digit of the samples.
     scale = 2.0 ** -max(-1000, min(math.frexp(peak)[1], 1000))
-    found = _measure(dataclasses.replace(operand, scale=scale, precision="float64"), counts)
-    if math.isinf(math.sqrt(found.energy) / scale):
+    measured = _one_pass(dataclasses.replace(operand, scale=scale, precision="float64"), counts)
+    if math.isinf(math.sqrt(measured.energy) / scale):
         raise ArgumentError("tensor must have a norm that float64 can hold; scale it down first")
-    return found
+    return measured
 
 
-def _measure(operand: Operand, counts: Mapping[int, int]) -> Survey:
+def _one_pass(operand: Operand, counts: Mapping[int, int]) -> Measurement:
     energies: list[Array] = []
     samplers: list[_Sampler] = []
     for rows, planes in operand.read():
@@ -70,7 +70,7 @@ def _measure(operand: Operand, counts: Mapping[int, int]) -> Survey:
             mode: xp.concat([s.matrix() for s in samplers if s.mode == mode], axis=1)
             for mode in counts
         }
-        return Survey(operand, float(xp.sum(xp.stack(energies))), fibres)
+        return Measurement(operand, float(xp.sum(xp.stack(energies))), fibres)
 
 
 def _peak(operand: Operand) -> float:
@@ -85,7 +85,7 @@ def _peak(operand: Operand) -> float:
 
 
 class _Sampler:
-    """Collects fibres of one mode and one plane, the same ones however the slabs are cut."""
+    """A sampler draws fibres of one mode and plane, the same ones however the slabs are cut."""
 
     def __init__(self, operand: Operand, plane: int, shape: Shape, mode: int, count: int) -> None:
         self.operand, self.plane, self.shape, self.mode = operand, plane, shape, mode
@@ -101,8 +101,8 @@ class _Sampler:
             if start < stop:
                 found.append(slab[slice(start, stop, first.step), *rest])
         if found:
-            block = self.operand.floats(namespace(slab).concat(found, axis=self.along))
-            self.parts.append(fibre_matrix(block, self.mode))
+            drawn = self.operand.floats(namespace(slab).concat(found, axis=self.along))
+            self.parts.append(fibre_matrix(drawn, self.mode))
 
     def matrix(self) -> Array:
         mode, xp = self.mode, namespace(self.operand.like)
@@ -113,7 +113,7 @@ class _Sampler:
 
 
 def _runs(shape: Shape, mode: int, count: int) -> tuple[int, list[Box]]:
-    """An axis, and boxes that are strided along it, whole along `mode` and thin elsewhere."""
+    """Return an axis, and boxes strided along it, whole along `mode` and thin elsewhere."""
     per_run = -(-count // RUNS)
     others = [axis for axis in range(len(shape)) if axis != mode]
     along = max(others, key=lambda axis: (min(shape[axis], per_run), axis))
