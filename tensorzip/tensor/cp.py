@@ -36,7 +36,7 @@ def cp_als(
     tol: float = TOL,
     seed: int = 0,
 ) -> CPModel:
-    """A sum of `ranks` rank-one terms with (locally) the least squared error.
+    """Fit a sum of `ranks` rank-one terms with (locally) the least squared error.
 
     Sweeps start from `init`, with random columns where an axis is shorter than the rank. They end
     after `max_iter`, or once one removes less than the share `tol` of the error's norm.

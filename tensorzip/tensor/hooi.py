@@ -23,12 +23,12 @@ LEAST_COUPLING = 0.1
 
 
 class _Update(NamedTuple):
-    """The energies that one update of a factor saw, which tell when to stop."""
+    """The energies that the update of a factor sees tell when to stop."""
 
     offered: Array
-    """The energy of the tensor times the other factors' transposes."""
+    """This is the energy of the tensor times the other factors' transposes."""
     kept: Array
-    """The part of that energy which the new factor keeps."""
+    """The new factor keeps this much of that energy."""
 
     @classmethod
     def of(cls, product: Operand, energies: Array) -> "_Update":
@@ -44,7 +44,7 @@ def hooi(
     tol: float = TOL,
     seed: int = 0,
 ) -> TuckerModel:
-    """The Tucker model of the given ranks with (locally) the least squared error.
+    """Fit the Tucker model of the given ranks with (locally) the least squared error.
 
     `ranks` is one number or one for each axis; those that cannot be used are lowered. Sweeps
     start from `init` (`seed` drives "random"). They end after `max_iter`, or once the last

@@ -14,7 +14,7 @@ ITERATIONS = 4
 
 
 def hosvd(tensor: Array | Operand, ranks: Ranks) -> TuckerModel:
-    """A Tucker model in one step for each mode, with no iteration.
+    """Fit a Tucker model in one step for each mode, with no iteration.
 
     Each factor holds the leading left singular vectors of an unfolding, and the tensor is
     projected on it before the next mode. `ranks` is one number or one for each axis; those that

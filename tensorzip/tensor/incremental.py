@@ -18,7 +18,7 @@ from tensorzip.tensor.projection import residual
 def incremental_hooi(
     tensor: Array | Operand, ranks: Ranks, blocks: int, **options: Any
 ) -> TuckerModel:
-    """A Tucker model with a block-diagonal core, of which any first blocks are a model too.
+    """Fit a Tucker model with a block-diagonal core, of which any first blocks are a model too.
 
     `options` are those of `hooi`. See `block_ranks` for how the ranks are shared out.
     """
@@ -36,7 +36,7 @@ def incremental_hooi(
 
 
 def incremental_cp(tensor: Array | Operand, ranks: int, blocks: int, **options: Any) -> CPModel:
-    """A CP model of which any first blocks of terms are a model too. `options` go to `cp_als`."""
+    """Fit a CP model of which any first blocks are a model too. `options` go to `cp_als`."""
     operand = Operand.of(tensor)
     shares = block_terms(operand.shape, ranks, blocks)
     models = _fit_blocks(operand, shares, lambda rest, share: cp_als(rest, share, **options))

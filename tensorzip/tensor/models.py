@@ -22,7 +22,7 @@ class _Model(ABC):
         return tuple(factor.shape[0] for factor in self.factors)
 
     def reconstruct(self, box: Box = (), precision: Precision = "float64") -> Array:
-        """The tensor that the model stands for, or a `box` of it: slices of its first axes."""
+        """Build the model's tensor, or a `box` of it: slices of its first axes."""
         check_choice("precision", precision, ("float32", "float64"))
         count = len(self.factors)
         if not (
@@ -63,7 +63,7 @@ class TuckerModel(_Model):
     fits: tuple[float, ...] = ()
     """The fit after each sweep is 1 − ‖error‖/‖tensor‖."""
     precision: Precision = "float64"
-    """The arithmetic that resolves this fit, whatever the dtype of the arrays."""
+    """This arithmetic resolves the fit, whatever the dtype of the arrays."""
     blocks: tuple[Shape, ...] = ()
     """An incremental model has blocks of these ranks along the core's diagonal."""
 
@@ -75,7 +75,7 @@ class TuckerModel(_Model):
         return iter((self.core, list(self.factors)))
 
     def first(self, count: int) -> "TuckerModel":
-        """The model of the first `count` blocks."""
+        """Return the model of the first `count` blocks."""
         blocks = self.blocks or (self.ranks,)
         blocks = blocks[: checked_integer("count", count, 1, len(blocks))]
         corner = tuple(slice(0, sum(ranks)) for ranks in zip(*blocks, strict=True))
@@ -98,7 +98,7 @@ class CPModel(_Model):
     fits: tuple[float, ...] = ()
     """The fit after each sweep is 1 − ‖error‖/‖tensor‖."""
     precision: Precision = "float64"
-    """The arithmetic that resolves this fit, whatever the dtype of the arrays."""
+    """This arithmetic resolves the fit, whatever the dtype of the arrays."""
     blocks: tuple[int, ...] = ()
     """An incremental model has blocks of this many terms."""
 
@@ -110,7 +110,7 @@ class CPModel(_Model):
         return iter((self.weights, list(self.factors)))
 
     def first(self, count: int) -> "CPModel":
-        """The model of the first `count` blocks."""
+        """Return the model of the first `count` blocks."""
         blocks = self.blocks or (self.rank,)
         blocks = blocks[: checked_integer("count", count, 1, len(blocks))]
         factors = tuple(factor[:, : sum(blocks)] for factor in self.factors)

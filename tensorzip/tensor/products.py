@@ -12,7 +12,7 @@ from tensorzip.tensor.arrays import Array, cast, namespace, replaced
 
 Order = Literal["forward", "backward"]
 Matrices = Mapping[int, Array]
-"""For some modes, the matrix (new length × old length) that multiplies their fibres."""
+"""Some modes each have a matrix (new length × old length) that multiplies their fibres."""
 
 NARROW = 8
 """With fewer columns than this, a stack of products is slower than one on a transposed copy."""
@@ -21,7 +21,7 @@ MEMORY_COST = 6
 
 
 def unfold(tensor: Array, mode: int, order: Order = "forward") -> Array:
-    """The matrix whose columns are the mode-`mode` fibres of `tensor`.
+    """Return the matrix whose columns are the mode-`mode` fibres of `tensor`.
 
     In "forward" cyclic order (Kiers) the next mode's index runs fastest along the columns. In
     "backward" cyclic order (De Lathauwer) the previous mode's does.
@@ -33,7 +33,7 @@ def unfold(tensor: Array, mode: int, order: Order = "forward") -> Array:
 
 
 def fold(matrix: Array, mode: int, shape: Sequence[int], order: Order = "forward") -> Array:
-    """The tensor of `shape` that `unfold` turns into `matrix`."""
+    """Return the tensor of `shape` that `unfold` turns into `matrix`."""
     matrix = checked_array("matrix", matrix)
     xp, axes = namespace(matrix), _cyclic_axes(len(shape), mode, order)
     lengths = tuple(shape[axis] for axis in axes)

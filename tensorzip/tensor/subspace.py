@@ -24,9 +24,9 @@ ROUGH, EXACT = 1e6, 10.0
 
 class Subspace(NamedTuple):
     vectors: Array
-    """Orthonormal float64 columns, the strongest first."""
+    """The columns are orthonormal and float64, the strongest first."""
     energies: Array
-    """Their squared singular values."""
+    """The energies are the squared singular values."""
 
 
 def leading_singular_vectors(
