@@ -1,12 +1,11 @@
 """Where samples lie in space, in the form that conversions carry from one format to another."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 
-@dataclass(frozen=True)
-class Geometry:
+class Geometry(NamedTuple):
     spacing: tuple[float, ...]
     """The distances between samples along x, y and z."""
     unit: str = ""

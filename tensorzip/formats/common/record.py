@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, Literal, NamedTuple
 
@@ -31,8 +30,7 @@ class Functions(NamedTuple):
     geometry: Callable[[Source], Geometry | None] | None = None
 
 
-@dataclass(frozen=True)
-class Format:
+class Format(NamedTuple):
     """All but `functions` can be looked at without the format's library, which may be absent."""
 
     name: str

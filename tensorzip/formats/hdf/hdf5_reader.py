@@ -38,7 +38,7 @@ def _open(path: str) -> Any:
 
 
 @dataclass(frozen=True)
-class _Dataset:
+class _DatasetReader:
     file: OpenFile
     name: str
 
@@ -92,7 +92,7 @@ def _samples(path: Path, file: OpenFile, variable: Variable) -> BoxReader | Slab
                 "point HDF5_PLUGIN_PATH at it, or repack the file with gzip"
             )
     chunks = dataset.chunks if plist.get_nfilters() else None
-    return chunked(_Dataset(file, variable.name), variable, chunks)
+    return chunked(_DatasetReader(file, variable.name), variable, chunks)
 
 
 class _Walker:

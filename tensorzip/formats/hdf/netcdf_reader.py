@@ -38,7 +38,7 @@ def _open(path: str) -> Any:
 
 
 @dataclass(frozen=True)
-class _Array:
+class _VariableReader:
     file: OpenFile
     name: str
 
@@ -93,7 +93,9 @@ def read(path: Path, options: ReadOptions) -> FileSource:
                 if name not in choice.dropped
             ],
         }
-        samples = [chunked(_Array(file, v.name), v, _chunks(found[v.name])) for v in variables]
+        samples = [
+            chunked(_VariableReader(file, v.name), v, _chunks(found[v.name])) for v in variables
+        ]
         description = Description("netcdf", tuple(variables))
         kept = structure.attachments(tree, packer.stream)
         return FileSource(description, samples, kept, choice.notes + notes, cleanup.pop_all())

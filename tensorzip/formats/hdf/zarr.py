@@ -69,7 +69,7 @@ def _main(documents: dict[str, Any]) -> dict[str, Any]:
 
 
 @dataclass(frozen=True)
-class _Array:
+class _ZarrReader:
     array: Any
 
     def __getitem__(self, box: Box) -> np.ndarray:
@@ -92,7 +92,7 @@ def read(path: Path, options: ReadOptions) -> FileSource:
         variable = _describe(array)
     notes = [f"comes back without the codecs {listing(sorted(others))}"] if others else []
     kept = {"documents": json.dumps(documents, separators=(",", ":")).encode()}
-    samples = chunked(_Array(array), variable, array.chunks)
+    samples = chunked(_ZarrReader(array), variable, array.chunks)
     return FileSource(Description("zarr", (variable,)), [samples], kept, notes)
 
 
