@@ -71,6 +71,12 @@ _reading = together(
     click.option("--dtype", metavar="TYPE", help="Raw: uint8, int16, float32 and so on."),
     click.option("--endian", type=click.Choice(["little", "big"]), help="Raw.  [default: little]"),
     click.option("--offset", type=click.IntRange(min=0), metavar="BYTES", help="Raw: its header."),
+    click.option(
+        "--allow-outside",
+        "outside",
+        is_flag=True,
+        help="Read files that an input points to outside its own folder.",
+    ),
 )
 
 

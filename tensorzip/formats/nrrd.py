@@ -23,6 +23,7 @@ from tensorzip.errors import InputError, OutputError
 from tensorzip.formats.common import checks
 from tensorzip.formats.common.geometry import region_grid, unit_named
 from tensorzip.formats.common.options import ReadOptions, WriteOptions
+from tensorzip.formats.common.outside import check_inside
 from tensorzip.formats.common.sinks import attachment_bytes, interleaved, write_samples
 from tensorzip.formats.common.sources import (
     FileSource,
@@ -86,11 +87,10 @@ def paths(path: Path) -> list[Path]:
 
 def read(path: Path, options: ReadOptions) -> FileSource:
     header, lines, offset = _read_header(path)
-    data, notes = _data_path(path, lines), []
+    data = _data_path(path, lines)
+    notes = [check_inside(data.absolute(), path.parent, options)] if data != path else []
     if not data.is_file():
         raise InputError(f"its data file {data.name} is missing; put it where the header says")
-    if data != path and not data.resolve().is_relative_to(path.parent.resolve()):
-        notes.append(f"the samples come from outside the header's folder: {data.resolve()}")
     with checks.reading("the NRRD header"):
         encoding = _ENCODINGS.get(header["encoding"].lower(), header["encoding"].lower())
         if encoding not in _DATA_SUFFIXES:

@@ -97,7 +97,9 @@ def test_nrrd_data_outside_the_folder_is_named_and_never_written(tmp_path):
         "NRRD0004\ntype: uchar\ndimension: 3\nsizes: 2 3 4\nencoding: raw\nbyte skip: -1\n"
         "content: µCT\ndata file: ../data.raw\n"
     )
-    decoded = Decoded(tmp_path / "in/a.nhdr")
+    with pytest.raises(InputError, match="--allow-outside"):
+        Decoded(tmp_path / "in/a.nhdr")
+    decoded = Decoded(tmp_path / "in/a.nhdr", outside=True)
     assert "outside" in decoded.notes[0]
     result = decoded.write(tmp_path)
     assert result.with_suffix(".raw").read_bytes() == array.tobytes()
@@ -106,6 +108,17 @@ def test_nrrd_data_outside_the_folder_is_named_and_never_written(tmp_path):
         decoded.kept["header"] = line
         with pytest.raises(DamagedError):
             decoded.write(tmp_path)
+
+
+def test_a_link_does_not_lead_nrrd_data_out_of_the_folder(tmp_path):
+    (tmp_path / "in").mkdir()
+    (tmp_path / "linked").symlink_to("in")
+    nrrd.write(str(tmp_path / "in/a.nhdr"), noise((4, 3, 2)), {"encoding": "raw"})
+    assert Decoded(tmp_path / "linked/a.nhdr").notes == ["data is also read from a.raw"]
+    (tmp_path / "in/a.raw").rename(tmp_path / "secret")
+    (tmp_path / "in/a.raw").symlink_to("../secret")
+    with pytest.raises(InputError, match="secret, outside"):
+        Decoded(tmp_path / "in/a.nhdr")
 
 
 def test_a_window_corrects_nrrd_axes(tmp_path):

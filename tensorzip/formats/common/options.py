@@ -18,6 +18,8 @@ class ReadOptions:
     variables: tuple[str, ...] = ()
     """The arrays to take as data from a file that holds several; nothing lets the reader choose."""
     audio: bool = True
+    outside: bool = False
+    """Files that the input points to may lie outside its folder."""
 
     def one_variable(self, holder: str) -> str | None:
         """The name that is given, for a `holder` whose arrays are encoded one at a time."""
