@@ -173,6 +173,8 @@ class Source:
     """An estimate of the length of a variable whose length is unknown; 0 if there is none."""
     carried_geometry: Geometry | None = None
     """The geometry that a conversion brought along from another format."""
+    altered: bool = False
+    """Its samples may differ from the original's, so a stored maximum or checksum may be false."""
 
     def readers(self, index: int) -> tuple[BoxReader, ...] | None:
         """Random access to each plane of a variable, or None if it only reads in order."""

@@ -48,6 +48,7 @@ class Archive(Source):
         self.description = replace(stored, variables=tuple(variables))
         self._attachments: dict[str, BinaryIO] | None = None
         self._is_size_checked = bool(container.summaries)
+        self.altered = not container.summaries or any(s.max_error for s in container.summaries)
 
     def slabs(self, index: int) -> Iterator[Slab]:
         self._check_salvage_size()

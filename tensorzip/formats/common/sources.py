@@ -40,7 +40,8 @@ class FileSource(OpenedSource):
     description: Description
     samples: Sequence[BoxReader | SlabStream]
     """Each variable is an array with any colours on a last axis, or a way to stream it."""
-    kept: Mapping[str, bytes | BinaryIO] = field(default_factory=dict)
+    kept: Mapping[str, bytes | BinaryIO | Callable[[], BinaryIO]] = field(default_factory=dict)
+    """The attachments. A function makes one only when it is asked for."""
     notes: Sequence[str] = ()
     cleanup: ExitStack = field(default_factory=ExitStack)
 
@@ -56,7 +57,8 @@ class FileSource(OpenedSource):
 
     def attachments(self) -> Mapping[str, BinaryIO]:
         streams = {}
-        for name, content in self.kept.items():
+        for name, kept in self.kept.items():
+            content = kept() if callable(kept) else kept
             streams[name] = io.BytesIO(content) if isinstance(content, bytes) else content
             streams[name].seek(0)
         return streams
