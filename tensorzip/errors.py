@@ -15,6 +15,10 @@ class InputError(TensorzipError):
     """A source cannot be read: unknown kind, cut short or inconsistent."""
 
 
+class UnsupportedError(InputError):
+    """A source shows no damage, but holds nothing that can be compressed. A tree carries it."""
+
+
 class OutputError(TensorzipError):
     """An output cannot be written where, or in the form that, it was asked for."""
 

@@ -24,6 +24,8 @@ def json_line(values: Values) -> str:
 
 def one_line(values: Values, choice: str = "") -> str:
     """Sum up a file, as in: width 256 (rank 40) × ..., 20.1 kB, 99.7:1, PSNR 32.03 dB."""
+    if not values["raw_bytes"]:
+        return f"{size_text(values['bytes'])}, carried exactly"
     count, tracks = len(values.get("variables", ())), values["track_bytes"]
     phrases = [
         _axes(values) if "shape" in values else "",

@@ -15,6 +15,8 @@ Planes = tuple[np.ndarray, ...]
 
 SLAB_BYTES = 16 << 20
 UNKNOWN_LENGTH = 0
+OPAQUE, CONTENT = "opaque", "content"
+"""The format of a source that is carried as it is, and the attachment that holds its bytes."""
 COLOURS = ("", "YA", "YUV", "YUVA", "RGB", "RGBA")
 
 T = TypeVar("T")
@@ -141,6 +143,11 @@ class Description:
     """The source's file name, without a folder."""
     size: int = 0
     """The source's bytes on disk; 0 when it has none."""
+
+    @property
+    def is_opaque(self) -> bool:
+        """Whether the source is carried as it is, with no variables."""
+        return self.format == OPAQUE
 
 
 class Slab(NamedTuple):

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 from tensorzip.container import attachments, gaps, records
 from tensorzip.container.reader import SALVAGE_HINT, Container
-from tensorzip.core.dataset import Planes, Slab, Source
+from tensorzip.core.dataset import CONTENT, Planes, Slab, Source
+from tensorzip.decoder.content import Content
 from tensorzip.decoder.selection import Selection
 from tensorzip.decoder.variable import Loss, VariableDecoder
 from tensorzip.errors import DamagedError
@@ -61,6 +62,8 @@ class Archive(Source):
         return self.decoders[index].read(self._regions_in_order[index])
 
     def attachments(self) -> Mapping[str, BinaryIO]:
+        if self._attachments is None and self.description.is_opaque:
+            self._attachments = {CONTENT: cast(BinaryIO, Content(self._container, self._lose))}
         if self._attachments is None:
             self._attachments = {}
             for keys in self._container.attachment_chunks().values():
@@ -103,6 +106,9 @@ def find_damage(container: Container, workers: Workers) -> list[str]:
     """Check every record of a container that was opened to salvage, and decode every brick."""
     with Archive(container, workers, salvage=True) as archive:
         archive.check_other_records()
+        for stream in archive.attachments().values():
+            while stream.read(attachments.CHUNK_BYTES):  # A carried file is checked as it is read.
+                pass
         for decoder in archive.decoders:
             decoder.check(container)
         return [*container.problems, *dict.fromkeys(map(str, archive.losses))]

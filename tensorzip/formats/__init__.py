@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import BinaryIO
 
 from tensorzip.core.dataset import Description, Source
-from tensorzip.errors import ArgumentError, InputError, OutputError
+from tensorzip.errors import ArgumentError, InputError, OutputError, UnsupportedError
 from tensorzip.formats import registry, video
 from tensorzip.formats.common import names
 from tensorzip.formats.common.checks import DICOM_HINT
 from tensorzip.formats.common.options import ReadOptions, WriteOptions
 from tensorzip.formats.common.record import Format, OpenedSource
-from tensorzip.formats.registry import FORMATS, IMAGES, NPY, RAW, VIDEO, ZARR
+from tensorzip.formats.registry import FORMATS, IMAGES, NPY, OPAQUE, RAW, VIDEO, ZARR
 from tensorzip.storage.pipes import copied_to_file
 
 _READ_DEFAULTS = ReadOptions()
@@ -75,7 +75,8 @@ def stem(name: str) -> str:
 
 def default_suffix(description: Description, options: WriteOptions = _WRITE_DEFAULTS) -> str:
     """The suffix of the kind of file that a source came from; nothing for a folder of slices."""
-    target = registry.origin_of(description) if options.crf is None else VIDEO
+    is_copy = options.crf is not None and not description.is_opaque
+    target = VIDEO if is_copy else registry.origin_of(description)
     if target.choose_suffix:
         return target.choose_suffix(description, options)
     return names.matching_suffix(description.name, target.suffixes) or target.suffixes[0]
@@ -83,10 +84,18 @@ def default_suffix(description: Description, options: WriteOptions = _WRITE_DEFA
 
 def write_source(source: Source, path: Path, options: WriteOptions = _WRITE_DEFAULTS) -> list[str]:
     """Write the format that the suffix of `path` names, and return notes for the user."""
+    if not source.description.is_opaque:
+        return write_as(_output_format(path), source, path, options)
+    if registry.by_suffix(path.name) not in (None, registry.by_suffix(source.description.name)):
+        raise OutputError("this file was carried as it is, and cannot be converted; leave out -o")
+    return write_as(OPAQUE, source, path, options)
+
+
+def write_as(target: Format, source: Source, path: Path, options: WriteOptions) -> list[str]:
+    """Write a format whatever the suffix of `path`, and return notes for the user."""
     from tensorzip.formats.convert import converted
 
-    target = _output_format(path)
-    if options.crf is not None and target is not VIDEO:
+    if options.crf is not None and target not in (VIDEO, OPAQUE):
         raise ArgumentError("--crf applies to video only; add -o NAME.mp4 or leave it out")
     with converted(source, target, path.parent) as (fitted, notes):
         return notes + target.functions().write(fitted, path, options)
@@ -140,7 +149,7 @@ def _input_format(path: Path, options: ReadOptions) -> Format | None:
         is_dicom = is_dicom or (by_content is None and names.has_dicom_magic(path))
         found = by_content or found
     if is_dicom:
-        raise InputError(DICOM_HINT)
+        raise UnsupportedError(DICOM_HINT)
     return found
 
 

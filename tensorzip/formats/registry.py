@@ -3,11 +3,14 @@
 To add a format, write its module, and list a record here with a function that imports it.
 """
 
+import re
 from pathlib import Path
 
+from tensorzip.core import dataset
 from tensorzip.core.dataset import Description
 from tensorzip.formats import video
 from tensorzip.formats.common import names
+from tensorzip.formats.common.options import WriteOptions
 from tensorzip.formats.common.record import Format, Functions
 
 _SNIFF_BYTES = 4096
@@ -188,7 +191,24 @@ VIDEO = Format(
     choose_suffix=video.default_suffix,
 )  # fmt: skip
 
-FORMATS = (NPY, NPZ, RAW, NRRD, TIFF, NETCDF, HDF5, NIFTI, ZARR, IMAGES, VIDEO)
+
+def _opaque() -> Functions:
+    from tensorzip.formats import opaque
+
+    return Functions(opaque.read, opaque.write, opaque.write_stream)
+
+
+def _own_suffix(description: Description, options: WriteOptions) -> str:
+    """A stored name may be hostile, so only a plain ending of it is used."""
+    found = re.search(
+        r"(?<=.)(\.\w{1,12})?\.(gz|bz2|xz|zst)\Z|(?<=.)\.\w{1,12}\Z", description.name
+    )
+    return found[0] if found else ""
+
+
+OPAQUE = Format(dataset.OPAQUE, _opaque, (), streams=True, choose_suffix=_own_suffix)
+
+FORMATS = (NPY, NPZ, RAW, NRRD, TIFF, NETCDF, HDF5, NIFTI, ZARR, IMAGES, VIDEO, OPAQUE)
 """Where the magic bytes of two formats match, the earlier one holds."""
 
 
