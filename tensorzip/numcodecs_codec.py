@@ -7,7 +7,13 @@ from numcodecs.abc import Codec
 from numcodecs.compat import ensure_bytes, ndarray_copy
 
 from tensorzip.errors import ArgumentError
-from tensorzip.integrations.zarr_chunk import NAME, chunk_settings, decode_chunk, encode_chunk
+from tensorzip.integrations.zarr_chunk import (
+    LOSSLESS,
+    NAME,
+    chunk_settings,
+    decode_chunk,
+    encode_chunk,
+)
 
 
 class Tensorzip(Codec):
@@ -21,10 +27,17 @@ class Tensorzip(Codec):
     def encode(self, buf: Any) -> bytes:
         if not isinstance(buf, np.ndarray):
             raise ArgumentError("the codec needs an array, not bytes; put no filter before it")
-        return encode_chunk(buf, self._settings)
+        if (
+            buf.dtype.kind == "i"
+            and isinstance(buf.base, np.ndarray)
+            and buf.base.dtype.kind == "f"
+        ):
+            raise ArgumentError("these integers are the bits of floats; put no filter before it")
+        # Filters such as Delta and Shuffle flatten a chunk, and would magnify any error in it.
+        return encode_chunk(buf, LOSSLESS if buf.ndim == 1 else self._settings)
 
     def decode(self, buf: Any, out: Any = None) -> Any:
-        return ndarray_copy(decode_chunk(ensure_bytes(buf)), out)
+        return ndarray_copy(decode_chunk(ensure_bytes(buf), self._settings), out)
 
     def get_config(self) -> dict[str, Any]:
         return {"id": NAME, **self._settings.changed()}

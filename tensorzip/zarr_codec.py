@@ -52,6 +52,6 @@ class TensorzipCodec(ArrayBytesCodec):
         return chunk_spec.prototype.buffer.from_bytes(data)
 
     async def _decode_single(self, chunk_data: Any, chunk_spec: Any) -> Any:
-        array = await asyncio.to_thread(decode_chunk, chunk_data.to_bytes())
+        array = await asyncio.to_thread(decode_chunk, chunk_data.to_bytes(), self.settings)
         typed = np.asanyarray(array, chunk_spec.dtype.to_native_dtype())
         return chunk_spec.prototype.nd_buffer.from_numpy_array(typed.reshape(chunk_spec.shape))

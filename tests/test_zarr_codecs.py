@@ -2,15 +2,19 @@ import itertools
 import pickle
 import subprocess
 import sys
+from pathlib import Path
 
 import numcodecs
 import numpy as np
 import pytest
+import xarray
 import zarr
 
 from tensorzip import ArgumentError, DamagedError, api
 
 both_versions = pytest.mark.parametrize("version", [2, 3])
+GOLDEN = Path(__file__).parent / "golden" / "chunks"
+"""Chunks that release 0.1 wrote with a `max_error` of 2, each beside the array that it decoded."""
 
 XARRAY_SCRIPT = """
 import sys, numpy as np, xarray as xr
@@ -154,6 +158,105 @@ def test_rewrites_do_not_grow_a_chunk_without_end():
         stored[row, column] = data[row, column] = random.normal(100, 20)
         assert len(store["0.0"]) < 1.3 * data.nbytes
     assert errors(stored, data).max() <= 0.5
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["plain", "patches_and_masks", "fortran_big_endian", "seven_axes", "one_axis", "constant"],
+)
+def test_a_chunk_of_the_first_release_opens_and_takes_a_partial_write(name):
+    chunk, expected = (GOLDEN / f"{name}.chunk").read_bytes(), np.load(GOLDEN / f"{name}.npy")
+    found = numcodecs.get_codec({"id": "tensorzip", "max_error": 2}).decode(chunk)
+    assert (found.dtype, found.strides) == (expected.dtype, expected.strides)
+    np.testing.assert_allclose(found, expected, rtol=1e-5, atol=expected.dtype.kind != "f")
+    store = {}
+    stored = create(3, expected, expected.shape, {"max_error": 2}, store, compressors=None)
+    key = "c" + "/0" * expected.ndim
+    store[key] = zarr.core.buffer.cpu.Buffer.from_bytes(chunk)
+    stored[0] = 50
+    assert np.abs(stored[0] - 50.0).max() <= 2
+    np.testing.assert_allclose(stored[1:], found[1:], rtol=1e-6)
+
+
+def marked(layout, dtype, fill):
+    """Data with some samples set to `fill`, and with no other sample equal to it."""
+    random, data = np.random.default_rng(0), field((8, 32, 64), float)
+    if "wide" in layout:
+        data = (data - 100) * 30
+    data = data.astype(dtype)
+    data[data == fill] += 5
+    if "one" in layout:
+        data[3, 7, 9] = fill
+    else:
+        data[random.random(data.shape) < (0.998 if "most" in layout else 0.1)] = fill
+    return data
+
+
+@both_versions
+@pytest.mark.parametrize("options", [{"max_error": 4}, {"rmse": 4}])
+@pytest.mark.parametrize(
+    ("layout", "dtype", "fill"),
+    [
+        *itertools.product(["one", "most", "wide", "wide one"], ["f4", "i2"], [-999]),
+        ("wide", "f8", -888),
+        ("one", "f4", 1e20),
+        ("one", "f8", -1234.5),
+        ("some", "i2", -1),
+        ("some", "u1", 255),
+        ("some", "u2", 0),
+    ],
+)
+def test_xarray_fill_values_are_found_in_the_data(version, options, layout, dtype, fill):
+    data, store = marked(layout, dtype, fill), {}
+    seen = xarray.Dataset({"a": (("t", "y", "x"), np.where(data == fill, np.nan, data))})
+    codec = {
+        2: {"compressors": [{"id": "tensorzip", **options}]},
+        3: {"serializer": {"name": "tensorzip", "configuration": options}},
+    }[version]
+    encoding = {"a": {"_FillValue": fill, "dtype": dtype, "chunks": (8, 32, 32), **codec}}
+    seen.to_zarr(store, zarr_format=version, encoding=encoding, consolidated=False)
+    back = xarray.open_zarr(store, consolidated=False, chunks=None).a.values
+    np.testing.assert_array_equal(np.isnan(back), data == fill)
+    assert np.nanmax(errors(back, data)) <= options.get("max_error", np.inf)
+    assert rmse(back, data) <= 4
+
+
+def test_data_that_only_look_marked_cost_no_more():
+    noise = np.random.default_rng(0).normal(0, 10, (16, 48, 48))
+    codec = numcodecs.get_codec({"id": "tensorzip", "rmse": 8})
+    for data, plain in [(noise - 1000, noise - 3000), (noise.clip(0), noise.clip(0) + 123)]:
+        data, plain = data.round().astype("i2"), plain.round().astype("i2")
+        alone = api.compress(plain, rmse=8)
+        assert len(codec.encode(data)) < 1.1 * len(alone) + 100
+
+
+@pytest.mark.parametrize(
+    "first",
+    [numcodecs.Delta("f4"), numcodecs.Shuffle(4), numcodecs.FixedScaleOffset(0, 0.5e3, "f4", "i4")],
+)
+def test_a_filter_that_flattens_cannot_magnify_the_error(first):
+    data = field((20, 30))
+    stored = create(2, data, data.shape, {"max_error": 1.5}, filters=[first])
+    stored[...] = data
+    assert errors(stored, data).max() < 0.01
+
+
+def test_a_filter_that_passes_bits_is_refused():
+    data = field((20, 30))
+    with pytest.raises(ArgumentError, match="no filter"):
+        create(2, data, data.shape, {"rmse": 1}, filters=[numcodecs.BitRound(10)])[...] = data
+
+
+def test_a_decoded_chunk_takes_the_settings_of_the_codec_that_encodes_it():
+    fine, coarse = (numcodecs.get_codec({"id": "tensorzip", "max_error": e}) for e in (0.01, 5))
+    chunk = fine.encode(field((20, 30)))
+    for decoder in (fine, coarse):
+        decoded = decoder.decode(chunk)
+        assert coarse.encode(decoded) == coarse.encode(np.array(decoded)) != chunk
+    decoded = numcodecs.get_codec({"id": "tensorzip", "max_error": 2}).decode(
+        (GOLDEN / "plain.chunk").read_bytes()
+    )
+    assert coarse.encode(decoded) == coarse.encode(np.array(decoded))
 
 
 def test_numcodecs_alone():

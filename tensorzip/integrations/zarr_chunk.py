@@ -15,7 +15,7 @@ import numpy as np
 
 from tensorzip import api
 from tensorzip.container.header import DTYPES
-from tensorzip.core import binary, limits
+from tensorzip.core import binary
 from tensorzip.core.binary import Parser, require
 from tensorzip.core.dataset import Variable
 from tensorzip.core.regions import Box, Shape, box_shape
@@ -29,6 +29,7 @@ OPTIONS = ("max_error", "rmse", "effort", "fill_value")
 MAGIC, VERSION = b"\x89TZC", 1
 FORTRAN, BIG_ENDIAN = 1, 2
 MOST_AXES = 64
+PATCH_AXES = 5
 LOSSLESS = Settings(max_error=0.0)
 
 
@@ -59,8 +60,7 @@ class DecodedChunk(np.ndarray):
     This class is how the encoder learns that some of those samples are approximations already.
     """
 
-    origin: "tuple[_Chunk, np.ndarray] | None"
-    """With the samples as they were decoded, since a second decode may round differently."""
+    origin: "_Origin | None"
 
     def __array_finalize__(self, parent: Any) -> None:
         self.origin = getattr(parent, "origin", None)
@@ -130,31 +130,53 @@ class _Chunk:
         return cls(shape, background, tuple(patches)), flags
 
 
+class _Origin(NamedTuple):
+    chunk: _Chunk
+    samples: np.ndarray
+    """As they were decoded, since a second decode may round differently."""
+    target: str
+
+
 def encode_chunk(array: np.ndarray, settings: Settings) -> bytes:
     check_dtype(array.dtype)
     if not array.size:
         raise ArgumentError(f"a chunk must have no empty axis, not shape {array.shape}")
     samples = np.asarray(array, array.dtype.newbyteorder("="), order="C")
     origin = array.origin if isinstance(array, DecodedChunk) else None
-    if origin and (origin[1].shape, origin[1].dtype) == (samples.shape, samples.dtype):
-        chunk = _rewritten(*origin, samples, settings)
+    target = _target_text(settings)
+    if origin and origin.target == target and _are_alike(origin.samples, samples):
+        chunk = _rewritten(origin, samples, settings)
     else:
-        chunk = _written(samples, settings)
+        chunk = _written(samples, settings, target)
     big_endian = array.dtype.str.startswith(">")
     return chunk.pack(FORTRAN * np.isfortran(array) | BIG_ENDIAN * big_endian)
 
 
-def decode_chunk(data: bytes) -> DecodedChunk:
-    """With the shape, memory order and byte order that the encoder was given."""
+def decode_chunk(data: bytes, settings: Settings) -> DecodedChunk:
+    """The samples, with the shape, memory order and byte order that the encoder was given.
+
+    A chunk that does not name its target is taken to have that of `settings`.
+    """
     chunk, flags = _Chunk.parse(data)
     dtype = chunk.background.dtype.newbyteorder(">" if flags & BIG_ENDIAN else "<")
     samples = chunk.samples()
     decoded = samples.astype(dtype, order="F" if flags & FORTRAN else "C").view(DecodedChunk)
-    decoded.origin = chunk, samples
+    named = chunk.patches and api.open_container(chunk.patches[-1].samples).header.settings
+    decoded.origin = _Origin(chunk, samples, named or _target_text(settings))
     return decoded
 
 
-def _written(samples: np.ndarray, settings: Settings) -> _Chunk:
+def _target_text(settings: Settings) -> str:
+    """What a patch records of its settings. Chunks are compared by it, so its form is fixed."""
+    options = replace(settings, fill_value=()).changed()
+    return " ".join(f"{name}={value}" for name, value in sorted(options.items()))
+
+
+def _are_alike(one: np.ndarray, other: np.ndarray) -> bool:
+    return (one.shape, one.dtype) == (other.shape, other.dtype)
+
+
+def _written(samples: np.ndarray, settings: Settings, target: str) -> _Chunk:
     """Padding always reaches the last corner; what a partial write left empty reaches either."""
     flat = samples.reshape(-1)
     background, box = min(
@@ -163,11 +185,12 @@ def _written(samples: np.ndarray, settings: Settings) -> _Chunk:
     )
     if box is None:
         return _Chunk(samples.shape, background)
-    patch = _Patch(box, b"", _compressed(samples[box], settings))
+    patch = _Patch(box, b"", _compressed(samples[box], settings, target))
     return _Chunk(samples.shape, background, (patch,))
 
 
-def _rewritten(old: _Chunk, before: np.ndarray, samples: np.ndarray, settings: Settings) -> _Chunk:
+def _rewritten(origin: _Origin, samples: np.ndarray, settings: Settings) -> _Chunk:
+    old, before, target = origin
     changed = _differs(samples, before)
     box = _bounds(changed)
     if box is None:
@@ -177,15 +200,14 @@ def _rewritten(old: _Chunk, before: np.ndarray, samples: np.ndarray, settings: S
         patch.view(owners)[patch.chosen()] = number
     chosen = changed[box] | (owners[box] < 0)
     if chosen.all():
-        new = _Patch(box, b"", _compressed(samples[box], settings))
+        new = _Patch(box, b"", _compressed(samples[box], settings, target))
     else:
-        new = _Patch(
-            box, _compressed(chosen, LOSSLESS), _compressed(samples[box][chosen], settings)
-        )
+        mask = _compressed(chosen, LOSSLESS, "")
+        new = _Patch(box, mask, _compressed(samples[box][chosen], settings, target))
     showing = np.unique(owners[~changed])
     patches = (*(old.patches[number] for number in showing[showing >= 0]), new)
     if len(patches) > 1 and sum(len(p.mask) + len(p.samples) for p in patches) > samples.nbytes:
-        return _written(samples, LOSSLESS)
+        return _written(samples, LOSSLESS, target)
     return replace(old, patches=patches)
 
 
@@ -204,19 +226,22 @@ def _bounds(mask: np.ndarray) -> Box | None:
 
 
 def _storable(shape: Shape) -> Shape:
-    """As many axes as a .tzp can have: those of length 1 go, and the first ones merge."""
+    """A patch has 2 to PATCH_AXES axes: those of length 1 go, and the first ones merge."""
     long = [length for length in shape if length > 1]
-    extra = max(len(long) - limits.AXES[-1], 0)
+    extra = max(len(long) - PATCH_AXES, 0)
     merged = (math.prod(long[: extra + 1]), *long[extra + 1 :])
     return merged if len(merged) > 1 else (1, *merged)
 
 
-def _compressed(samples: np.ndarray, settings: Settings) -> bytes:
+def _compressed(samples: np.ndarray, settings: Settings, label: str) -> bytes:
     from tensorzip.encoder.job import encode
+    from tensorzip.integrations.markers import likely_markers
 
+    if settings.max_error != 0:
+        settings = replace(settings, fill_value=settings.fill_value + likely_markers(samples))
     stream = io.BytesIO()
     source = api.array_source(np.reshape(samples, _storable(samples.shape)))
-    encode(source, stream, settings, Workers(), label="")
+    encode(source, stream, settings, Workers(), label=label)
     return stream.getvalue()
 
 
