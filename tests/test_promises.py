@@ -30,7 +30,7 @@ def described(array, options):
     return errors_of(array, array.astype(array.dtype.newbyteorder("=")), fills)
 
 
-@given(cases(), efforts, shares, st.sampled_from(["psnr", "rmse", "rel_error", None]))
+@given(cases(), efforts, shares, st.sampled_from(["psnr", "rmse", "rel_error"]))
 def test_an_error_target_is_met(case, effort, share, target):
     array, options = case.build()
     value = {
@@ -38,13 +38,12 @@ def test_an_error_target_is_met(case, effort, share, target):
         "rmse": share * described(array, options).range,
         "rel_error": share,
     }
-    given = {target: value[target]} if target else {}
+    given = {target: value[target]}
     _, errors = round_trip(array, effort=effort, **given, **options)
     allowed = {
         "psnr": errors.peak * 10 ** (-value["psnr"] / 20),
         "rmse": value["rmse"],
         "rel_error": share * errors.rms,
-        None: errors.range * (0.01 if array.itemsize == 1 else 0.001),
     }
     assert errors.rmse <= allowed[target]
 

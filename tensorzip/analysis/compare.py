@@ -3,22 +3,22 @@
 Each error is computed once, in `pairing.pieces`. A measure is a class whose `add` takes the pieces.
 """
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
 from tensorzip.analysis.frame_errors import FrameErrors
 from tensorzip.analysis.pairing import Piece, SlabPair, paired, pieces, wrong_original
+from tensorzip.codec.distortion import add_to, error_table
 from tensorzip.codec.holes import storable_fills
-from tensorzip.codec.rounding import Distortion, distortion_of, total_distortion
 from tensorzip.container.reader import Container
 from tensorzip.container.report import Report
 from tensorzip.container.trailer import Summary
 from tensorzip.core.dataset import Source, Variable
-from tensorzip.core.metrics import peak_of
 from tensorzip.decoder.archive import Archive
-from tensorzip.encoder.targets import summarise
+from tensorzip.encoder.ledger import Ledger
 from tensorzip.parallel.workers import Workers
 
 WORST_VARIABLES = 3
@@ -80,23 +80,17 @@ class _Totals:
     """The distortion and the extrema of a whole variable."""
 
     def __init__(self, variable: Variable, stored: Summary) -> None:
-        self._variable, self._stored, self._unit = variable, stored, stored.peak or 1.0
-        self._distortion = Distortion()
-        self._minimum, self._maximum = math.inf, -math.inf
+        self._stored, self._ledger = stored, Ledger(variable)
+        self._ledger.unit, self._ledger.sentinels = stored.peak or 1.0, stored.sentinels
+        self._ledger.begin_layer(stored.length)
 
     def add(self, piece: Piece) -> None:
-        distortion = distortion_of(piece.errors, piece.holes, self._unit)
-        if not math.isfinite(distortion.squares):
+        table = error_table(piece.errors, piece.holes, self._ledger.unit)
+        if not np.isfinite(table).all():
             raise wrong_original("other missing values")
-        self._distortion = total_distortion((self._distortion, distortion))
+        add_to(self._ledger.tables[piece.plane], table)
         if piece.extrema is not None:
-            self._minimum = min(self._minimum, float(piece.extrema[0]))
-            self._maximum = max(self._maximum, float(piece.extrema[1]))
+            self._ledger.widen(*map(float, piece.extrema))
 
     def summary(self) -> Summary:
-        variable, stored = self._variable, self._stored
-        peak = peak_of(variable, min(max(self._maximum - self._minimum, 0.0), LARGEST_RANGE))
-        summary = summarise(
-            stored.length, self._distortion, self._unit, peak, variable.samples, stored.sentinels
-        )
-        return replace(summary, ranks=stored.ranks)
+        return replace(self._ledger.summary(), ranks=self._stored.ranks)

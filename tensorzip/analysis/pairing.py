@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tensorzip.codec.distortion import errors_of
 from tensorzip.codec.holes import find_holes
-from tensorzip.codec.rounding import errors_of, work_dtype
+from tensorzip.codec.rounding import work_dtype
 from tensorzip.core.dataset import Planes, Slab, Source, Variable, slab_boxes
 from tensorzip.core.regions import Box, grid_boxes, shifted, whole
 from tensorzip.errors import InputError

@@ -14,6 +14,7 @@ from tensorzip.cli.batch import Job, Outcome, run_jobs
 from tensorzip.cli.inputs import SUFFIX, Input, find_sources
 from tensorzip.cli.outputs import Target, plan_targets
 from tensorzip.cli.staging import Stager
+from tensorzip.cli.targets import RuleCheck, error_options
 from tensorzip.container.reader import Container
 from tensorzip.container.report import Report
 from tensorzip.core.dataset import Source
@@ -33,9 +34,7 @@ def _number(flag: str, kind: type, metavar: str, text: str) -> options.Decorator
 
 
 _settings = options.together(
-    _number("--psnr", float, "DB", "Target: at least this PSNR."),
-    _number("--rmse", float, "E", "Target: at most this root-mean-square error."),
-    _number("--rel-error", float, "E", "Target: at most this relative (Frobenius) error."),
+    error_options,
     _number("--ratio", float, "R", "Target: at least R:1 against the raw samples."),
     _number("--size", str, "SIZE", "Target: a file of at most this size, as in 2MB."),
     click.option(
@@ -43,8 +42,6 @@ _settings = options.together(
         type=options.NUMBERS,
         help="Target: a model of these ranks (video: width,height,frames); or one for all axes.",
     ),
-    _number("--max-error", float, "E", "No sample is off by more; may join an error or --ranks."),
-    click.option("--lossless", is_flag=True, help="The same as --max-error 0."),
     _choice("effort", "More gives a smaller file."),
     click.option(
         "--fill-value",
@@ -94,12 +91,14 @@ def encode(
     """Compress each of INPUTS into NAME.tzp.
 
     An input is a video, a volume, an array, a folder or quoted pattern of slices, or - for standard
-    input. Give at most one target. Without one, the RMSE is 1% of the range for 8-bit data and
-    ordinary video and 0.1% otherwise, and masks and labels are kept exactly.
+    input. With no target, the error is a quarter of the data's own noise, a video gets a quality
+    for viewing, and labels, masks and grids are exact. An error option also takes NAME=VALUE, for
+    the variables or files of that name or pattern.
 
     \b
     Examples:
-      tensorzip encode scan.nii.gz --psnr 55
+      tensorzip encode scan.nii.gz
+      tensorzip encode run.nc --max-error temp=0.01 --max-rel-error 'q*=0.001' --exact weights
       tensorzip encode clip.mp4 --ranks 40,40,15
       tensorzip encode scan.raw --dims 256,256,128 --dtype uint8 --max-error 2
       tensorzip encode data/ --recursive --output-dir packed/ --skip-existing
@@ -116,17 +115,20 @@ def encode(
     files = [each.files(read) for each in sources]
     kept = [*(each.path for each in sources), *(path for group in files for path in group)]
     stager = Stager(kept, force, make_folders=output_dir is not None)
-    encoder = _Encoder(settings, read, stager, skip_existing, quiet, as_json)
+    encoder = _Encoder(
+        settings, RuleCheck(settings, len(sources)), read, stager, skip_existing, quiet, as_json
+    )
     jobs = [
         Job(each.name, partial(encoder.run, each, target), each.is_small(group))
         for each, target, group in zip(sources, targets, files, strict=True)
     ]
-    run_jobs(jobs, threads, quiet, scheduler)
+    run_jobs(jobs, threads, quiet, scheduler, encoder.rule_check.conclude)
 
 
 @dataclass(frozen=True)
 class _Encoder:
     settings: Settings
+    rule_check: RuleCheck
     read: ReadOptions
     stager: Stager
     skip_existing: bool
@@ -141,6 +143,7 @@ class _Encoder:
         from tensorzip.encoder.job import encode
 
         if self.skip_existing and target.path and (done := self._finished(given, target.path)):
+            self.rule_check.see(done.description)
             lines = self._json(target, done, skipped=True)
             return Outcome(lines, summary=f"{target.name}: skipped, as it is encoded already")
         with (
@@ -148,6 +151,7 @@ class _Encoder:
             target.open(self.stager) as stream,
             terminal.progress_bar(given.name, _samples(source), self.quiet) as progress,
         ):
+            self.rule_check.see(source.description)
             encoded = encode(source, stream, self.settings, workers, progress, self.label)
         done, choice, notes = encoded.report, encoded.choice, encoded.notes
         return Outcome(

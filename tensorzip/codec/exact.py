@@ -2,6 +2,7 @@
 
 import math
 import zlib
+from functools import lru_cache
 
 import numpy as np
 
@@ -18,6 +19,10 @@ PREDICTED_BITS = 24
 LARGEST_PALETTE = 1 << 16
 LARGEST_WEIGHT = 1 << 16
 TRAINING_SAMPLES = 3000
+ALWAYS_TRIED = 1 << 12
+PROBES = 400
+SURE_SHARE = 0.6
+"""An exact array takes at least this share of the bits of its neighbours' differences."""
 
 
 def encode_exact(values: np.ndarray) -> bytes:
@@ -51,42 +56,74 @@ def decode_exact(data: bytes, shape: Shape, dtype: np.dtype, version: Version) -
     return _from_ordered(palette, dtype)[indices].reshape(shape)
 
 
-def run_statistics(values: np.ndarray) -> np.ndarray:
-    """On some rows: how many neighbours differ, how many of those start a run, and by just one."""
+def least_exact_size(values: np.ndarray) -> float:
+    """A quick, low estimate of an array's exact size, from second differences at a few places.
+
+    It tells where coding the array exactly, to see whether that is smaller, would be in vain.
+    """
+    steps = [axis for axis, side in enumerate(values.shape) if side > 2]
+    if values.size <= ALWAYS_TRIED or not steps:
+        return 0.0
+    places, codes = _probes(values.shape), []
+    for axis in steps:
+        line = [*places[:axis], places[axis] + np.arange(3)[:, None], *places[axis + 1 :]]
+        codes.append(_ordered(values[tuple(line)]))
+    distinct, ranks = np.unique(codes, return_inverse=True)
+    # Values that recur are coded by their place in a palette.
+    lines = (ranks if 4 * len(distinct) < 3 * ranks.size else np.array(codes)).astype(np.float64)
+    first, second = np.abs(np.diff(lines, 1, 1)[:, 0]), np.abs(np.diff(lines, 2, 1)[:, 0])
+    bits = np.log2(1 + np.concatenate([first, second])).mean(axis=1).min()
+    return SURE_SHARE * float(bits) * values.size / 8
+
+
+@lru_cache(64)
+def _probes(shape: Shape) -> list[np.ndarray]:
+    random = np.random.default_rng(0)
+    return [random.integers(side - 2 if side > 2 else side, size=PROBES) for side in shape]
+
+
+def _run_statistics(values: np.ndarray) -> tuple[int, int]:
+    """On some rows, how many neighbours differ, and how many of those start a run."""
     rows = values.reshape(-1, values.shape[-1]) if values.shape[-1] >= 8 else values.reshape(1, -1)
     rows = rows[:: max(1, len(rows) // 500) | 1, : 1 << 16]
     same = rows[:, 1:] == rows[:, :-1]
     edge = ~same[:, :-2]
-    steps = np.abs(rows[:, 1:-2][edge].astype(np.float64) - rows[:, :-3][edge])
-    lasting = np.count_nonzero(edge & same[:, 1:-1] & same[:, 2:])
-    return np.array([len(steps), lasting, np.count_nonzero(steps == 1)])
+    return int(edge.sum()), int((edge & same[:, 1:-1] & same[:, 2:]).sum())
 
 
 def _encode_varying(codes: np.ndarray, least: int, greatest: int) -> bytes:
-    edges, lasting, _ = run_statistics(codes)
+    if len(np.unique(codes.reshape(-1)[:: max(1, codes.size // 64)])) <= 2:
+        # A mask needs no sorting to find its palette.
+        upper = codes == greatest
+        if (upper | (codes == least)).all():
+            return _encode_labels(np.array([least, greatest], codes.dtype), upper.astype(np.intc))
+    edges, lasting = _run_statistics(codes)
     blocky = lasting >= 0.4 * edges
     some = np.unique(codes.reshape(-1)[:: max(1, codes.size // 4096) | 1])
     # A palette pays where few values recur and have gaps between them.
     gaps = np.count_nonzero(np.diff(some) > 1)
     sparse = 4 * len(some) < min(codes.size, 4096) * 3 and 10 * gaps > 9 * (len(some) - 1)
     scattered = len(some) <= 32 and int(some[-1]) - int(some[0]) > 8 * len(some)
-    if blocky or sparse or scattered or greatest - least == 1:
+    if blocky or sparse or scattered:
         palette = np.unique(codes)
         if len(palette) <= LARGEST_PALETTE:
             indices = np.searchsorted(palette, codes).astype(np.intc)
-            head = binary.varint(len(palette)) + binary.varints(_gaps(palette))
-            if not blocky and len(palette) > 2:
-                coded = _encode_predicted(indices, len(palette) - 1)
-                return bytes([PREDICTED_IN_PALETTE]) + head + coded
-            writer = new_writer()
-            labels.write_labels(writer, indices)
-            return bytes([LABELS]) + head + writer.finish()
+            if blocky:
+                return _encode_labels(palette, indices)
+            coded = _encode_predicted(indices, len(palette) - 1)
+            return bytes([PREDICTED_IN_PALETTE]) + _pack_palette(palette) + coded
     offsets = codes - codes.dtype.type(least)
     return bytes([PREDICTED]) + binary.varint(least) + _encode_wide(offsets, greatest - least)
 
 
-def _gaps(palette: np.ndarray) -> list[int]:
-    return [int(palette[0]), *np.diff(palette).tolist()]
+def _encode_labels(palette: np.ndarray, indices: np.ndarray) -> bytes:
+    writer = new_writer()
+    labels.write_labels(writer, indices)
+    return bytes([LABELS]) + _pack_palette(palette) + writer.finish()
+
+
+def _pack_palette(palette: np.ndarray) -> bytes:
+    return binary.varints([len(palette), int(palette[0]), *np.diff(palette).tolist()])
 
 
 def _decode_palette(parser: Parser, dtype: np.dtype, most: int) -> np.ndarray:

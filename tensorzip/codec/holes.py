@@ -6,7 +6,7 @@ import numpy as np
 
 from tensorzip.codec.exact import decode_exact, encode_exact
 from tensorzip.core.dataset import Variable
-from tensorzip.core.regions import Shape
+from tensorzip.core.regions import Box, Shape
 from tensorzip.core.versions import Version
 
 SMOOTHING_PASSES = 2
@@ -50,13 +50,11 @@ def encode_holes(values: np.ndarray, holes: np.ndarray) -> bytes:
     )
 
 
-def decode_holes(
-    data: bytes, shape: Shape, dtype: np.dtype, version: Version
-) -> tuple[np.ndarray, np.ndarray]:
-    """Where the holes are, and an array that has their values there."""
-    unsigned = np.dtype(f"u{dtype.itemsize}")
-    codes = decode_exact(data[dtype.itemsize :], shape, unsigned, version)
-    return codes != int.from_bytes(data[: dtype.itemsize], "little"), codes.view(dtype)
+def restore_holes(data: bytes, shape: Shape, box: Box, out: np.ndarray, version: Version) -> None:
+    """Write the holes inside `box` of a plane of `shape` to `out`, which has the box's shape."""
+    width = out.itemsize
+    codes = decode_exact(data[width:], shape, np.dtype(f"u{width}"), version)[box]
+    np.copyto(out, codes.view(out.dtype), where=codes != int.from_bytes(data[:width], "little"))
 
 
 def fill_smoothly(values: np.ndarray, holes: np.ndarray) -> None:

@@ -12,12 +12,15 @@ from tensorzip.core import binary, limits
 from tensorzip.core.binary import Parser, require
 from tensorzip.core.dataset import COLOURS, Description, Variable
 from tensorzip.core.regions import Grid, Shape
+from tensorzip.core.versions import Version
 from tensorzip.errors import DamagedError
 
 DTYPES = tuple(
     map(np.dtype, ["u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f2", "f4", "f8", "?"])
 )
-FASTEST_FIRST, TRANSPOSED, EXACT, NAMED_AXES, SCALED, MODELLED = (1 << bit for bit in range(6))
+FASTEST_FIRST, TRANSPOSED, EXACT, NAMED_AXES, SCALED, MODELLED, STILL, UNITS = (
+    1 << bit for bit in range(8)
+)
 MOST_FILL_VALUES = 64
 
 
@@ -82,14 +85,14 @@ class Header:
         return b"".join(parts)
 
     @classmethod
-    def parse(cls, data: bytes) -> "Header":
+    def parse(cls, data: bytes, version: Version) -> "Header":
         limits.check(len(data), limits.HEADER_BYTES, "bytes of header")
         parser = Parser(data)
         kind, name, settings, size = parser.text(), parser.text(), parser.text(), parser.varint()
         metadata = _parse_metadata(parser.blob())
         count = parser.varint()
         limits.check(count, limits.VARIABLES, "variables")
-        entries = [_parse_variable(parser) for _ in range(count)]
+        entries = [_parse_variable(parser, version) for _ in range(count)]
         variables, partitions = (
             tuple(entry[0] for entry in entries),
             tuple(entry[1] for entry in entries),
@@ -113,6 +116,7 @@ def _pack_variable(variable: Variable, partition: Partition) -> bytes:
     flags = FASTEST_FIRST * variable.fastest_first | TRANSPOSED * variable.transposed
     flags |= EXACT * variable.exact | NAMED_AXES * bool(variable.axes)
     flags |= SCALED * scaled | MODELLED * bool(partition.model)
+    flags |= STILL * (variable.bits > 0 and not variable.video) | UNITS * bool(variable.units)
     kind = (DTYPES.index(variable.dtype), variable.bits, COLOURS.index(variable.colour))
     return b"".join(
         [
@@ -126,12 +130,16 @@ def _pack_variable(variable: Variable, partition: Partition) -> bytes:
             binary.varint(len(variable.fill_values)),
             *map(binary.real, variable.fill_values),
             *map(binary.real, (variable.scale, variable.offset) if scaled else ()),
+            binary.text(variable.units) if variable.units else b"",
         ]
     )
 
 
-def _parse_variable(parser: Parser) -> tuple[Variable, Partition]:
-    flags, dtype = parser.varint(2 * MODELLED - 1), DTYPES[parser.varint(len(DTYPES) - 1)]
+def _parse_variable(parser: Parser, version: Version) -> tuple[Variable, Partition]:
+    flags, dtype = (
+        parser.varint((1 << version.variable_flags) - 1),
+        DTYPES[parser.varint(len(DTYPES) - 1)],
+    )
     bits, colour = parser.varint(8 * dtype.itemsize), COLOURS[parser.varint(len(COLOURS) - 1)]
     subsampling = (parser.varint(), parser.varint()) if "U" in colour else (1, 1)
     require(set(subsampling) <= {1, 2, 4}, "the chroma subsampling")
@@ -156,7 +164,8 @@ def _parse_variable(parser: Parser) -> tuple[Variable, Partition]:
         colour=colour,
         subsampling=subsampling,
         bits=bits,
-        video=bits > 0,
+        video=bits > 0 and not flags & STILL,
+        units=parser.text() if flags & UNITS else "",
         fill_values=fill_values,
         scale=scale,
         offset=offset,

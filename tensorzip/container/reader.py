@@ -107,7 +107,7 @@ class Container:
             self.problems.append(str(error))
         try:
             payload = unpack_record(data, self.version, Key(records.HEADER))[1]
-            return Header.parse(payload), offset + size
+            return Header.parse(payload, self.version), offset + size
         except DamagedError as error:
             raise DamagedError(
                 f"the header is damaged or cut short, so all is lost ({error})"
@@ -119,7 +119,7 @@ class Container:
         if not 0 < size <= min(end - offset, limits.RECORD_BYTES):
             raise DamagedError("its last bytes point nowhere")
         payload = Location(self.origin, self.version, Key(records.TRAILER), end - size, size).read()
-        self.summaries, runs = parse_trailer(payload, len(self.header.partitions))
+        self.summaries, runs = parse_trailer(payload, len(self.header.partitions), self.version)
         for run in runs:
             offset = self._add_run(run, offset)
         require(offset == end - size, "the index does not add up")

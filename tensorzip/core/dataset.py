@@ -45,6 +45,10 @@ class Variable:
     """The depth that the source declares, which sets the peak of the PSNR; 0 if it has none."""
     video: bool = False
     """The first axis is time, and the last two are a picture."""
+    for_viewing: bool = False
+    """It is a video in YUV, or one that was coded lossily. A .tzp does not keep this."""
+    units: str = ""
+    """The units of the values that users see, if the source names them."""
     fill_values: tuple[float, ...] = ()
     """Stored values that mean "missing"."""
     scale: float = 1.0

@@ -14,6 +14,11 @@ class Version(NamedTuple):
     """The file, beside the kernels, that holds the entropy coder's starting tables."""
     brick_methods: int
     """How many of the brick methods it has."""
+    brick_flags: int
+    variable_flags: int
+    """How many flag bits a brick has, and a variable in the header."""
+    keeps_noise: bool
+    """Whether a summary in the trailer has the bias, the noise and the channels."""
 
     @property
     def start(self) -> bytes:
@@ -26,6 +31,9 @@ class Version(NamedTuple):
         return zlib.crc32(self.start)
 
 
-VERSIONS = (Version(1, "priors.txt", brick_methods=4),)
+VERSIONS = (
+    Version(1, "priors.txt", brick_methods=4, brick_flags=4, variable_flags=6, keeps_noise=False),
+    Version(2, "priors.txt", brick_methods=5, brick_flags=6, variable_flags=8, keeps_noise=True),
+)
 CURRENT = VERSIONS[-1]
 START_BYTES = len(CURRENT.start)

@@ -22,7 +22,7 @@ def open_piped(stream: BinaryIO, workers: Workers) -> "PipedArchive | bytes":
     if version is None:
         return taken
     record = read_record(stream)
-    header = Header.parse(unpack_record(record, version, Key(records.HEADER))[1])
+    header = Header.parse(unpack_record(record, version, Key(records.HEADER))[1], version)
     variables = header.description.variables
     if header.description.format != "video" or [each.shape[0] for each in variables] != [
         UNKNOWN_LENGTH
@@ -71,7 +71,7 @@ class PipedArchive(Source):
                 done, locations = done + layer.shape[0], {}
 
     def _check_end(self, trailer: bytes, size: int, frames: int, unfinished: bool) -> None:
-        summary = parse_trailer(trailer, 1)[0][0]
+        summary = parse_trailer(trailer, 1, self._version)[0][0]
         pointer = size.to_bytes(POINTER_BYTES, "little")
         if (
             unfinished

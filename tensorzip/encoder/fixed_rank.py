@@ -13,19 +13,18 @@ from tensorzip import tensor
 from tensorzip.codec.brick import on_model
 from tensorzip.codec.brick.corrections import DRIFT
 from tensorzip.codec.brick.samples import BrickSamples, CodedBrick, CodingParameters
+from tensorzip.codec.distortion import (
+    Distortion,
+    error_table,
+    errors_of,
+    merged,
+    total_distortion,
+)
 from tensorzip.codec.effort import EFFORTS
 from tensorzip.codec.holes import fill_smoothly, find_holes
 from tensorzip.codec.model.encoder import QuantisedModel, fit_error, quantise
 from tensorzip.codec.model.record import StoredModel, check_size, core_of, tensor_shape
-from tensorzip.codec.rounding import (
-    Distortion,
-    largest_approximable,
-    magnitude_of,
-    measure,
-    to_samples,
-    total_distortion,
-    work_dtype,
-)
+from tensorzip.codec.rounding import largest_approximable, magnitude_of, to_samples, work_dtype
 from tensorzip.container import records
 from tensorzip.container.header import Partition
 from tensorzip.container.trailer import Summary
@@ -35,13 +34,14 @@ from tensorzip.core.notation import stored_ranks
 from tensorzip.core.regions import Box, Shape, box_shape, grid_boxes, shifted
 from tensorzip.core.settings import Settings
 from tensorzip.encoder.brick_set import BrickSet
+from tensorzip.encoder.ledger import Ledger
 from tensorzip.encoder.model_fitting import fit
+from tensorzip.encoder.notes import lost_frames_note
 from tensorzip.encoder.statistics import Wanted, gather_statistics
-from tensorzip.encoder.targets import stored_bound, summarise
+from tensorzip.encoder.targets import stored_bound
 from tensorzip.errors import ArgumentError
 from tensorzip.parallel.workers import LazyBox, Workers
 from tensorzip.storage.spool import Spool
-from tensorzip.tensor.operand import cut
 
 ALLOWED_LOSS = 10 ** (0.05 / 10)
 """Quantisation may multiply the squared error by this."""
@@ -52,6 +52,8 @@ GOOD_FORECAST = (0.96, 1.08)
 """A forecast of the allowance within these factors of the measured one is kept."""
 ROUNDS = 8
 SLAB_SAMPLES = 1 << 24
+CACHED_SAMPLES = 1 << 17
+_BY_FRAME = (0, None, None, None)
 
 
 def model_shape(variable: Variable, settings: Settings) -> Shape:
@@ -100,19 +102,24 @@ class ModelEncoder:
         parameters = CodingParameters(
             variable, EFFORTS["default"], bound=stored_bound(variable, settings)
         )
-        self._statistics = gather_statistics(bricks, parameters, Wanted(), workers)
+        self._statistics = gather_statistics(bricks, parameters, Wanted(frames=True), workers)
         low, high = self._statistics.extrema
         if max(-low, high) > largest_approximable(variable.dtype):
             raise ArgumentError(
                 "the values are too large for a model; use a quality target instead"
             )
         unit = self._statistics.range or max(-low, high) or 1.0
-        self._parameters = replace(parameters, unit=unit, sentinels=self._statistics.sentinels)
+        self._parameters = replace(
+            parameters, unit=unit, sentinels=self._statistics.sentinels, channel_axes=_BY_FRAME
+        )
         self._peak = peak_of(variable, self._statistics.range)
         self._has_holes = self._statistics.valid < variable.samples
-        self._distortions: list[Distortion] = []
+        self._ledger = Ledger(variable)
+        self._ledger.unit, self._ledger.sentinels = unit, self._statistics.sentinels
+        self._ledger.widen(low, high)
+        self._ledger.begin_layer(variable.shape[0], _BY_FRAME)
         self._ranks: Shape = ()
-        self.too_coarse = False
+        self._too_coarse = False
         """Whether even the quantiser's finest setting has cost more than is allowed."""
 
     def records(self) -> Iterator[tuple[int, bytes]]:
@@ -125,11 +132,12 @@ class ModelEncoder:
         waiting: list[tuple[int, Box, StoredModel]] = []
         for model_box in models.boxes():
             numbers = list(bricks.touching(model_box))
-            packed, distortion = self._encode_model(model_box, numbers)
+            packed, distortions = self._encode_model(model_box, numbers)
             self._ranks = self._ranks or core_of(packed.stored.model).shape
             yield records.MODEL, packed.data
             if not packed.stored.has_bricks:
-                self._distortions.append(distortion)
+                for number, distortion in zip(numbers, distortions, strict=True):
+                    self._ledger.add(self._bricks.boxes[number], distortion)
                 continue
             waiting += [(number, model_box, packed.stored) for number in numbers]
             # Bricks are numbered across models, so they wait for a whole layer of models.
@@ -137,36 +145,37 @@ class ModelEncoder:
                 side.stop == length
                 for side, length in zip(model_box[1:], variable.shape[1:], strict=True)
             ):
-                ordered, origins, stored = zip(
-                    *sorted(waiting, key=lambda each: each[0]), strict=True
-                )
-                for coded in self._workers.map(
-                    _brick_on_model,
-                    self._bricks.lazy_boxes(self._workers, ordered),
-                    origins,
-                    stored,
-                    repeat(self._parameters),
-                ):
-                    self._distortions.append(coded.distortion)
-                    yield records.BRICK, coded.data
+                yield from self._bricks_on_models(sorted(waiting, key=lambda each: each[0]))
                 waiting = []
 
     def summary(self) -> Summary:
-        variable, parameters = self._bricks.variable, self._parameters
-        distortion = total_distortion(self._distortions)
-        summary = summarise(
-            variable.shape[0],
-            distortion,
-            parameters.unit,
-            self._peak,
-            variable.samples,
-            parameters.sentinels,
+        return replace(self._ledger.summary(), ranks=self._ranks)
+
+    def notes(self) -> list[str]:
+        bricks = self._bricks
+        notes = lost_frames_note(bricks.variable, self._ledger, self._statistics, bricks.boxes)
+        if self._too_coarse:
+            notes.append(
+                "quantisation costs more than 0.05 dB, as the values lie far from zero "
+                "for their range; subtract their mean, or use a quality target"
+            )
+        return notes
+
+    def _bricks_on_models(
+        self, waiting: list[tuple[int, Box, StoredModel]]
+    ) -> Iterator[tuple[int, bytes]]:
+        numbers, origins, models = zip(*waiting, strict=True)
+        lazy_boxes = self._bricks.lazy_boxes(self._workers, numbers)
+        coded = self._workers.map(
+            _brick_on_model, lazy_boxes, origins, models, repeat(self._parameters)
         )
-        return replace(summary, ranks=self._ranks)
+        for lazy_box, brick in zip(lazy_boxes, coded, strict=True):
+            self._ledger.add(lazy_box.box, brick.distortion)
+            yield records.BRICK, brick.data
 
     def _encode_model(
         self, model_box: Box, numbers: list[int]
-    ) -> tuple[QuantisedModel, Distortion]:
+    ) -> tuple[QuantisedModel, list[Distortion]]:
         parameters, variable = self._parameters, self._bricks.variable
         extrema = np.stack([self._statistics.bricks[number].extrema for number in numbers])
         extrema = np.stack(
@@ -183,8 +192,8 @@ class ModelEncoder:
 
     def _quantised(
         self, stored: StoredModel, model_box: Box, numbers: list[int]
-    ) -> tuple[QuantisedModel, Distortion]:
-        """The model as coarse as is allowed, and its error on the data."""
+    ) -> tuple[QuantisedModel, list[Distortion]]:
+        """The model as coarse as is allowed, and its distortion in each brick."""
         settings, unit, lazy_boxes = (
             self._settings,
             self._parameters.unit,
@@ -209,17 +218,17 @@ class ModelEncoder:
             budget = USED_ALLOWANCE * allowance or 1e-14 * before.count
             packed = within(budget)
         for rounds_left in reversed(range(ROUNDS)):
-            distortion = total_distortion(
+            distortions = list(
                 self._workers.map(operator.call, measures(packed.stored), lazy_boxes)
             )
-            loss = distortion.squares - before.squares
+            loss = total_distortion(distortions).squares - before.squares
             if loss <= allowance or any(widths):
-                return packed, distortion
+                return packed, distortions
             if rounds_left:
                 budget = min(packed.squared_distance, budget) * max(0.9 * allowance / loss, 0.05)
                 packed = within(budget)
-        self.too_coarse |= allowance > 0
-        return packed, distortion
+        self._too_coarse |= allowance > 0
+        return packed, distortions
 
     def _allowance(self, squares: float, count: int) -> float:
         """What quantisation may add to a model's squared error over `count` samples."""
@@ -278,20 +287,24 @@ class ModelEncoder:
 def _measure(
     model_box: Box, stored: StoredModel, parameters: CodingParameters, lazy_box: LazyBox
 ) -> Distortion:
-    distortions = []
-    for plane, values, extrema in zip(
+    tables = []
+    for plane, values, extrema, axis in zip(
         lazy_box.load(),
         stored.planes(lazy_box.variable, shifted(lazy_box.box, model_box)),
         stored.extrema,
-        strict=True,
+        parameters.channel_axes,
+        strict=False,
     ):
-        work = work_dtype(extrema)
-        # In parts that stay in the cache through all their passes.
-        for box in cut(values)[1]:
-            holes = find_holes(plane[box], parameters.fills)[0] if stored.has_bricks else None
-            decoded = to_samples(values[box], extrema, parameters.fills)
-            distortions.append(measure(plane[box], decoded, holes, parameters.unit, work))
-    return total_distortion(distortions)
+        # A few frames at a time stay in the cache through all their passes.
+        count, parts = max(1, CACHED_SAMPLES // values[0].size), []
+        for frames in (slice(start, start + count) for start in range(0, len(values), count)):
+            holes = find_holes(plane[frames], parameters.fills)[0] if stored.has_bricks else None
+            decoded = to_samples(values[frames], extrema, parameters.fills)
+            errors = errors_of(plane[frames], decoded, holes, work_dtype(extrema))
+            parts.append(error_table(errors, holes, parameters.unit, 0))
+        table = np.hstack(parts)
+        tables.append(table if axis == 0 else merged(table)[:, None])
+    return Distortion.of(tables)
 
 
 def _brick_on_model(

@@ -1,7 +1,6 @@
 """A source into a .tzp."""
 
-import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
@@ -9,19 +8,19 @@ from typing import BinaryIO
 
 from tensorzip.container import records
 from tensorzip.container.header import DTYPES, Header, Partition
-from tensorzip.container.records import Key
 from tensorzip.container.report import Report
 from tensorzip.container.trailer import Summary
-from tensorzip.container.writer import ContainerWriter, stored_size
+from tensorzip.container.writer import ContainerWriter
 from tensorzip.core import binary, limits
 from tensorzip.core.dataset import UNKNOWN_LENGTH, BoxReader, Description, Source, Variable
 from tensorzip.core.settings import Settings
 from tensorzip.encoder.brick_set import BrickSet
+from tensorzip.encoder.ledger import Worst
+from tensorzip.encoder.notes import noise_note
 from tensorzip.encoder.partitioning import VIDEO_DEPTH, choose_partition
-from tensorzip.encoder.size_limit import run_size, size_limit, too_small
-from tensorzip.encoder.statistics import Statistics
+from tensorzip.encoder.size_limit import least_size, shared_budgets, size_limit, too_small
 from tensorzip.encoder.targets import TargetEncoder, must_be_exact
-from tensorzip.errors import ArgumentError, InputError
+from tensorzip.errors import ArgumentError, InputError, listing
 from tensorzip.parallel.workers import Workers, one_blas_thread
 from tensorzip.storage.spool import Spool, in_layers
 
@@ -44,10 +43,14 @@ def encode(
     workers: Workers,
     progress: Progress = lambda samples: None,
     label: str | None = None,
+    reports: bool = True,
 ) -> Encoded:
-    """`label` is the text that the file keeps as its settings, if it is not just `settings`."""
+    """`label` is the text that the file keeps as its settings, if it is not just `settings`.
+
+    Without `reports`, the noise is not estimated for the sake of summaries and notes.
+    """
     with one_blas_thread(), ExitStack() as cleanup:
-        job = _Job(source, settings, workers, progress, cleanup)
+        job = _Job(source, settings, workers, progress, cleanup, reports)
         return job.run(stream, str(settings) if label is None else label)
 
 
@@ -59,22 +62,29 @@ class _Job:
         workers: Workers,
         progress: Progress,
         cleanup: ExitStack,
+        reports: bool,
     ) -> None:
         self._source, self._settings, self._workers = source, settings, workers
-        self._progress, self._cleanup = progress, cleanup
+        self._progress, self._cleanup, self._reports = progress, cleanup, reports
         self._variables = [self._checked(variable) for variable in source.description.variables]
+        self._file_name = source.description.name
+        self._targets = [settings.for_variable(v.name, self._file_name) for v in self._variables]
         self._lossy = [
-            i for i, each in enumerate(self._variables) if not must_be_exact(each, settings)
+            index
+            for index, variable in enumerate(self._variables)
+            if not must_be_exact(variable, self._targets[index])
         ]
         self._spools: dict[int, Spool] = {}
         self._summaries: dict[int, Summary] = {}
         self._notes: list[str] = []
         self._choices: list[str] = []
-        if len(self._lossy) > 1 and (settings.rmse or settings.max_error):
-            names = ", ".join(self._variables[index].name for index in self._lossy[:8])
+        self._worst: list[tuple[Variable, Worst]] = []
+        if len(self._lossy) > 1 and (settings.rmse or settings.max_error) and not settings.rules:
+            names = listing(self._variables[index].name for index in self._lossy)
+            flag = "--rmse" if settings.rmse else "--max-error"
             raise ArgumentError(
-                f"an absolute target needs one variable, as units differ; "
-                f"add --variable with one of {names}"
+                f"an absolute target needs one variable, as units differ; give {flag} NAME=E "
+                f"for each of {names}, or {flag} '*=E' for all"
             )
 
     def run(self, stream: BinaryIO, label: str) -> Encoded:
@@ -107,7 +117,11 @@ class _Job:
             self._description(variables), tuple(summaries), label, writer.size, writer.track_bytes
         )
         choice = "; ".join(dict.fromkeys(filter(None, self._choices)))
-        return Encoded(report, choice, [*self._source.notes, *self._notes])
+        return Encoded(
+            report,
+            choice,
+            [*self._source.notes, *self._notes, *noise_note(self._worst)],
+        )
 
     def _description(self, variables: list[Variable]) -> Description:
         return replace(self._source.description, variables=tuple(variables))
@@ -126,7 +140,9 @@ class _Job:
         if not self._variables or self._variables[0].shape[0] != UNKNOWN_LENGTH:
             return None
         variable = self._variables[0]
-        whole = self._settings.ranks or self._settings.targets_size or variable.dtype.kind == "f"
+        whole = (
+            self._targets[0].ranks or self._targets[0].targets_size or variable.dtype.kind == "f"
+        )
         slabs = self._source.slabs(0)
         layers = (
             iter([Spool.of(variable, slabs)]) if whole else in_layers(slabs, variable, VIDEO_DEPTH)
@@ -140,7 +156,7 @@ class _Job:
 
     def _partition(self, index: int) -> Partition:
         variable = self._variables[index]
-        if not self._settings.ranks or index not in self._lossy:
+        if not self._targets[index].ranks or index not in self._lossy:
             return choose_partition(variable, large=self._settings.effort == "max")
         from tensorzip.encoder import fixed_rank
 
@@ -182,7 +198,7 @@ class _Job:
         self, writer: ContainerWriter, layers: Iterator[Spool], partition: Partition
     ) -> None:
         variable = self._variables[0]
-        encoder = TargetEncoder(variable, self._settings, self._workers)
+        encoder = self._encoder(0)
         layer: Spool | None = self._spools.pop(0)
         length = 0
         reader = ThreadPoolExecutor(1)
@@ -197,27 +213,34 @@ class _Job:
             with closing(layer):
                 shaped = variable.with_length(layer.length)
                 bricks = BrickSet(shaped, layer.readers(), partition.bricks(shaped.shape).boxes())
-                self._add_bricks(writer, 0, encoder, bricks, encoder.statistics(bricks))
+                encoder.analyse(bricks)
+                self._add_bricks(writer, 0, encoder.encode(bricks), bricks)
             del bricks
             writer.flush()
             layer = following.result()
+        self._conclude(0, encoder)
 
     def _encode_variables(self, writer: ContainerWriter, partitions: list[Partition]) -> None:
-        sized = self._lossy if self._settings.targets_size else []
-        for index, variable in enumerate(self._variables):
-            if index in sized:
-                continue
+        sized = [index for index in self._lossy if self._targets[index].targets_size]
+        for index in (index for index in range(len(partitions)) if index not in sized):
             bricks = self._bricks(index, partitions[index])
             if partitions[index].model:
                 self._add_models(writer, index, bricks, partitions[index])
             else:
-                encoder = TargetEncoder(variable, self._settings, self._workers)
-                self._add_bricks(writer, index, encoder, bricks, encoder.statistics(bricks))
+                encoder = self._encoder(index)
+                encoder.analyse(bricks)
+                self._add_bricks(writer, index, encoder.encode(bricks), bricks)
+                self._conclude(index, encoder)
             self._release(index)
         if self._settings.targets_size:
-            self._encode_to_size(
-                writer, {index: self._bricks(index, partitions[index]) for index in sized}
-            )
+            self._encode_to_size(writer, {i: self._bricks(i, partitions[i]) for i in sized})
+
+    def _encoder(self, index: int) -> TargetEncoder:
+        variable, settings = self._variables[index], self._targets[index]
+        # A target that spells out a variable's name is meant for it, whatever it looks like.
+        own_name = variable.name or self._file_name
+        is_named = any(rule.names(variable.name, own_name) for rule in settings.rules)
+        return TargetEncoder(variable, settings, self._workers, not is_named, self._reports)
 
     def _add_models(
         self, writer: ContainerWriter, index: int, bricks: BrickSet, partition: Partition
@@ -234,69 +257,39 @@ class _Job:
         encoder = ModelEncoder(bricks, partition, self._settings, self._workers, progress)
         for kind, payload in encoder.records():
             writer.add(kind, index, payload)
-        if encoder.too_coarse:
-            self._notes.append(
-                "quantisation costs more than 0.05 dB, as the values lie far from zero "
-                "for their range; subtract their mean, or use a quality target"
-            )
+        self._notes += encoder.notes()
         self._summaries[index] = encoder.summary()
 
     def _add_bricks(
-        self,
-        writer: ContainerWriter,
-        index: int,
-        encoder: TargetEncoder,
-        bricks: BrickSet,
-        statistics: Statistics | None,
-        room: int = 0,
+        self, writer: ContainerWriter, index: int, coded: Iterator[bytes], bricks: BrickSet
     ) -> None:
-        for data in encoder.encode(
-            bricks,
-            statistics,
-            room,
-            lambda n, size: stored_size(Key(records.BRICK, index, n), size),
-        ):
+        for data in coded:
             writer.add(records.BRICK, index, data)
             self._progress(bricks.variable.samples / len(bricks.boxes))
-        self._summaries[index] = encoder.summary()
+
+    def _conclude(self, index: int, encoder: TargetEncoder) -> None:
+        variable = self._variables[index]
+        self._summaries[index] = encoder.ledger.summary()
         self._choices.append(encoder.choice)
+        if self._targets[index].noise_share is None and (worst := encoder.ledger.worst):
+            self._worst.append((variable, worst))
 
     def _encode_to_size(self, writer: ContainerWriter, brick_sets: dict[int, BrickSet]) -> None:
-        """The bytes beyond the smallest possible file are shared out by valid samples."""
         raw = sum(variable.nbytes for variable in self._variables)
         limit = size_limit(self._settings, raw, writer.track_bytes)
-        encoders = {
-            index: TargetEncoder(bricks.variable, self._settings, self._workers)
-            for index, bricks in brick_sets.items()
-        }
-        waiting = {
-            index: statistics
-            for index, bricks in brick_sets.items()
-            if (statistics := encoders[index].statistics(bricks))
-        }
-        for index, statistics in waiting.items():
-            variable = brick_sets[index].variable
-            self._summaries[index] = Summary(
-                variable.shape[0],
-                holes=variable.samples - statistics.valid,
-                sentinels=statistics.sentinels,
-            )
+        encoders = {index: self._encoder(index) for index in brick_sets}
+        for index, encoder in encoders.items():
+            encoder.analyse(brick_sets[index])
 
-        def smallest() -> int:
-            return writer.size_when_finished(list(self._summaries.values())) + sum(
-                run_size(records.BRICK, index, [brick.flat_size for brick in statistics.bricks])
-                for index, statistics in waiting.items()
-            )
+        def finished(waiting: Mapping[int, Summary]) -> int:
+            return writer.size_when_finished([*self._summaries.values(), *waiting.values()])
 
-        if smallest() > limit:
-            raise too_small(self._settings, smallest(), raw, writer.track_bytes)
-        for index, statistics in list(waiting.items()):
-            share = statistics.valid / (sum(each.valid for each in waiting.values()) or 1)
-            room = math.floor((limit - smallest()) * share)
-            del waiting[index]
-            self._add_bricks(writer, index, encoders[index], brick_sets[index], statistics, room)
-        if (
-            not any(summary.max_error for summary in self._summaries.values())
-            and smallest() < 0.98 * limit
-        ):
+        if (smallest := least_size(encoders, finished)) > limit:
+            raise too_small(self._settings, smallest, raw, writer.track_bytes)
+        for index, budget in shared_budgets(encoders, finished, limit):
+            bricks = brick_sets[index]
+            self._add_bricks(writer, index, encoders[index].encode(bricks, budget), bricks)
+            self._conclude(index, encoders[index])
+        is_lossless = not any(summary.max_error for summary in self._summaries.values())
+        if is_lossless and finished({}) < 0.98 * limit:
             self._notes.append("the file is smaller than asked for, since it is lossless already")

@@ -15,7 +15,7 @@ from tensorzip.codec.brick import tiles
 from tensorzip.codec.brick.forecast import LOG_STEPS, Forecast, brick_forecast
 from tensorzip.codec.brick.samples import BrickSamples, CodedBrick, CodingParameters
 from tensorzip.codec.brick.tiles import TilePlan
-from tensorzip.codec.rounding import Distortion
+from tensorzip.codec.distortion import Distortion
 from tensorzip.encoder.brick_set import BrickSet
 from tensorzip.encoder.statistics import BrickStatistics, Statistics
 from tensorzip.parallel.workers import LazyBox, Workers
@@ -248,7 +248,9 @@ class _StepSearch:
 
 
 def _plan(lazy_box: LazyBox, parameters: CodingParameters, log_step: float) -> TilePlan:
-    return TilePlan(BrickSamples(lazy_box.load(), parameters), log_step)
+    plan = TilePlan(BrickSamples(lazy_box.load(), parameters), log_step)
+    _forecast(plan)  # It is made here, on a worker's thread, and kept.
+    return plan
 
 
 def _forecast(plan: TilePlan) -> Forecast:

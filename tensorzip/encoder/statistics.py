@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -9,9 +10,10 @@ import numpy as np
 from tensorzip.codec.brick import flat
 from tensorzip.codec.brick.samples import BrickSamples, CodingParameters, subsample
 from tensorzip.codec.brick.sampling import Spectrum, sample_spectrum
-from tensorzip.codec.exact import run_statistics
-from tensorzip.codec.rounding import magnitude_of
+from tensorzip.codec.distortion import COUNT, SQUARES, TOTAL, error_table, errors_of
+from tensorzip.codec.rounding import magnitude_of, work_dtype
 from tensorzip.encoder.brick_set import BrickSet
+from tensorzip.encoder.neighbours import Neighbours, joined, take_runs
 from tensorzip.parallel.workers import LazyBox, Workers
 
 KNOWN_SENTINELS = (
@@ -39,7 +41,9 @@ class Wanted(NamedTuple):
 
     spectrum: bool = False
     norm: bool = False
-    runs: bool = False
+    neighbours: float = 0.0
+    """The share of the samples at which to take runs of neighbours."""
+    frames: bool = False
     flat_size: bool = False
 
 
@@ -51,7 +55,9 @@ class BrickStatistics(NamedTuple):
     spectrum: Spectrum | None
     norm: float
     """The norm of the valid samples, in the units that users see."""
-    runs: np.ndarray | int
+    neighbours: list[Neighbours]
+    frames: np.ndarray | None
+    """The count, the mean and the standard deviation of each frame of the first plane."""
     flat_size: int
     """The bytes of the brick's smallest form."""
 
@@ -75,13 +81,12 @@ class Statistics:
         low, high = self.extrema
         return min(high - low, float(np.finfo(np.float64).max))
 
-    @property
-    def has_labels(self) -> bool:
-        """Whether integers are piecewise constant, rather than steps of a smooth slope."""
-        edges, lasting, by_one = sum(brick.runs for brick in self.bricks) + np.zeros(3)
-        distinct = len(np.union1d(self.extrema, np.concatenate([f.subsample for f in self.bricks])))
-        few = self.range <= 3 or (distinct <= 2 and lasting < 0.05 * edges)
-        return bool(few or (lasting >= 0.5 * edges and (distinct <= 16 or by_one < 0.8 * edges)))
+    def plane_extrema(self, index: int) -> tuple[float, float]:
+        extrema = np.array([brick.extrema[index] for brick in self.bricks])
+        return float(np.fmin.reduce(extrema[:, 0])), float(np.fmax.reduce(extrema[:, 1]))
+
+    def neighbours(self, index: int) -> Neighbours:
+        return joined([brick.neighbours[index] for brick in self.bricks])
 
 
 def gather_statistics(
@@ -142,9 +147,25 @@ def _of_brick(lazy_box: LazyBox, parameters: CodingParameters, wanted: Wanted) -
         some[:: max(1, len(some) // 200)].astype(np.float64),
         sample_spectrum(samples) if wanted.spectrum else None,
         _norm(samples) if wanted.norm else 0.0,
-        run_statistics(first) if wanted.runs else 0,
+        _neighbours(samples, lazy_box, wanted.neighbours) if wanted.neighbours else [],
+        _frame_moments(samples) if wanted.frames and samples.approximable else None,
         len(flat.write(samples).data) if wanted.flat_size else 0,
     )
+
+
+def _neighbours(samples: BrickSamples, lazy_box: LazyBox, share: float) -> list[Neighbours]:
+    variable = lazy_box.variable
+    boxes, shapes = variable.plane_boxes(lazy_box.box), variable.plane_shapes
+    return list(map(take_runs, samples.planes, samples.holes, boxes, shapes, repeat(share)))
+
+
+def _frame_moments(samples: BrickSamples) -> np.ndarray:
+    unit, centre = samples.amplitude, samples.centres[0]
+    deviations = errors_of(centre, samples.planes[0], samples.holes[0], work_dtype(samples.extrema))
+    table = error_table(deviations, samples.holes[0], unit, 0)
+    means = table[TOTAL] / np.maximum(table[COUNT], 1)
+    variances = np.maximum(table[SQUARES] / np.maximum(table[COUNT], 1) - means**2, 0)
+    return np.array([table[COUNT], means * unit + float(centre), np.sqrt(variances) * unit])
 
 
 def _norm(samples: BrickSamples) -> float:

@@ -1,34 +1,38 @@
-"""Encoding a variable to a quality target, brick by brick."""
+"""Encoding a variable to any target but fixed ranks: what to measure first, and how to code it."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
-from tensorzip.codec.brick import exact, tiles
-from tensorzip.codec.brick.forecast import LOG_STEPS, log_step_of
-from tensorzip.codec.brick.samples import BrickSamples, CodedBrick, CodingParameters
-from tensorzip.codec.brick.tiles import TilePlan
+from tensorzip.codec.brick.samples import CodedBrick, CodingParameters
 from tensorzip.codec.effort import EFFORTS
-from tensorzip.codec.rounding import Distortion, total_distortion
-from tensorzip.container.trailer import Summary
 from tensorzip.core.dataset import Variable
 from tensorzip.core.metrics import peak_of
-from tensorzip.core.settings import Settings
+from tensorzip.core.noise import Noise
+from tensorzip.core.settings import DEFAULT_NOISE, Settings
+from tensorzip.encoder import brick_tasks
 from tensorzip.encoder.brick_set import BrickSet
+from tensorzip.encoder.labels import has_labels
+from tensorzip.encoder.ledger import Ledger
+from tensorzip.encoder.noise import estimate_noise, useful_share
 from tensorzip.encoder.rate_control import Budget, control_rate
 from tensorzip.encoder.statistics import Statistics, Wanted, gather_statistics
-from tensorzip.parallel.workers import LazyBox, Workers
+from tensorzip.parallel.workers import Workers
 
 # An error lands between these shares of its target's square: 0.095 dB and 0.002 dB below it. The
 # upper margin allows for a decoder whose BLAS rounds differently.
 ERROR_WINDOW = (0.9784, 0.9995)
-LEAST_SIZE = 0.982
 MOST_CARRIED = 0.25
 """How much of its own allowance a layer of a stream may add from what earlier layers left."""
-BOUND_STEP = 2.25
-"""The step that makes most bricks smallest, as a multiple of the pointwise bound."""
-FEW_BITS = 0.25
-"""A brick with fewer bits a sample than this also tries larger steps."""
+LEAST_SAVING = 0.2
+"""With no target, a loss that saves less than this share of the exact size is not worth having."""
+VIEWING_STEP, PATCH_LIMIT = 8 / 255, 8 / 255
+"""The step of a video for viewing, and the RMSE that no patch passes, as shares of its range."""
+POINTS_AN_INDEX = {True: 256, False: 32}
+"""Runs of neighbours along the longest axis, where the noise sets the error and where not."""
+LEAST_POINTS = {True: 1 << 15, False: 1 << 12}
+MOST_POINTS = 1 << 19
 
 
 def stored_bound(variable: Variable, settings: Settings) -> float | None:
@@ -41,180 +45,184 @@ def stored_bound(variable: Variable, settings: Settings) -> float | None:
 def must_be_exact(variable: Variable, settings: Settings) -> bool:
     bound = stored_bound(variable, settings)
     no_room = bound is not None and (bound == 0 or (bound < 1 and variable.dtype.kind != "f"))
-    return (
-        variable.exact
-        or variable.dtype.kind == "b"
-        or no_room
-        or 0 in (settings.rmse, settings.rel_error)
-    )
+    targets = settings.rmse, settings.rel_error, settings.max_rel_error, settings.noise
+    return variable.exact or variable.dtype.kind == "b" or no_room or 0 in targets
 
 
-def summarise(
-    length: int,
-    distortion: Distortion,
-    unit: float,
-    peak: float,
-    samples: int,
-    sentinels: tuple[float, ...],
-) -> Summary:
-    rmse = unit * math.sqrt(distortion.squares / distortion.count) if distortion.count else 0.0
-    return Summary(
-        length, rmse, distortion.largest, peak, samples - distortion.count, sentinels=sentinels
+def neighbour_share(variable: Variable, sets_error: bool) -> float:
+    """The share of the samples at which runs of neighbours are taken to estimate the noise."""
+    points = min(
+        max(POINTS_AN_INDEX[sets_error] * max(variable.shape), LEAST_POINTS[sets_error]),
+        MOST_POINTS,
     )
+    return points / math.prod(variable.shape)
+
+
+def plane_noises(statistics: Statistics, variable: Variable, dips: bool = True) -> list[Noise]:
+    return [
+        estimate_noise(statistics.neighbours(n), variable, shape, statistics.plane_extrema(n), dips)
+        for n, shape in enumerate(variable.plane_shapes)
+    ]
 
 
 class TargetEncoder:
-    """Encodes a variable, whole or layer by layer, and keeps account of its error."""
+    """Encodes a variable, whole or layer by layer. Call `analyse` and then `encode` for each."""
 
-    def __init__(self, variable: Variable, settings: Settings, workers: Workers) -> None:
+    def __init__(
+        self,
+        variable: Variable,
+        settings: Settings,
+        workers: Workers,
+        may_be_labels: bool = True,
+        reports: bool = True,
+    ) -> None:
+        """Without `reports`, the noise is estimated only if the target needs it."""
         self._variable, self._settings, self._workers = variable, settings, workers
         self._parameters = CodingParameters(
             variable, EFFORTS[settings.effort], bound=stored_bound(variable, settings)
         )
         self._exact = must_be_exact(variable, settings)
-        self._distortion, self._length, self._samples = Distortion(), 0, 0
-        self._minimum, self._maximum, self._norm = math.inf, -math.inf, 0.0
-        self.choice = ""
-        """What was chosen, where the settings name no target."""
-
-    def statistics(self, bricks: BrickSet) -> Statistics | None:
-        settings, variable = self._settings, self._variable
-        if self._exact:
-            return None
-        default = settings.target is None and settings.max_error is None
-        wanted = Wanted(
-            spectrum=default or settings.target is not None,
-            norm=settings.target == "rel_error",
-            runs=default
-            and variable.dtype.kind != "f"
-            and not variable.colour
-            and not self._length,
-            flat_size=settings.targets_size,
+        self._follows_noise = settings.noise_share is not None and not variable.for_viewing
+        self._finds_noise = (self._follows_noise or reports) and not variable.for_viewing
+        self._finds_labels = may_be_labels and not (
+            settings.targets_size or variable.for_viewing or variable.colour
         )
-        statistics = gather_statistics(bricks, self._parameters, wanted, self._workers)
-        if statistics.valid:
-            self._minimum, self._maximum = (
-                min(self._minimum, statistics.extrema[0]),
-                max(self._maximum, statistics.extrema[1]),
-            )
-        self._norm = math.hypot(self._norm, *(brick.norm for brick in statistics.bricks))
-        # The layers of a video share one unit, whatever their ranges.
-        unit = 2.0**variable.bits if variable.bits else min(max(statistics.range, 1e-280), 1e290)
-        self._parameters = replace(self._parameters, unit=unit, sentinels=statistics.sentinels)
-        if wanted.runs and statistics.has_labels and (statistics.range or not variable.video):
-            self._exact, self.choice = True, "lossless, as it holds labels or a mask"
-        return statistics
-
-    def encode(
-        self,
-        bricks: BrickSet,
-        statistics: Statistics | None,
-        room: int = 0,
-        stored_size: Callable[[int, int], int] = lambda number, size: size,
-    ) -> Iterator[bytes]:
-        """For a size target, `room` is what the bricks may add to the size of their flat forms."""
-        self._length += bricks.variable.shape[0]
-        self._samples += bricks.variable.samples
-        for coded in self._coded(bricks, statistics, room, stored_size):
-            self._distortion = total_distortion((self._distortion, coded.distortion))
-            yield coded.data
-
-    def summary(self) -> Summary:
-        parameters = self._parameters
-        peak = peak_of(self._variable, self._range)
-        return summarise(
-            self._length,
-            self._distortion,
-            parameters.unit,
-            peak,
-            self._samples,
-            parameters.sentinels,
-        )
+        self._noises: list[Noise] = []
+        self._norm = 0.0
+        self._picture_extrema = math.inf, -math.inf
+        self.statistics = Statistics([], ())
+        self.ledger = Ledger(variable)
+        self.has_labels = False
 
     @property
-    def _range(self) -> float:
-        return min(max(self._maximum - self._minimum, 0.0), 1.7e308)
+    def choice(self) -> str:
+        """What was chosen for the user, in plain words."""
+        share = self._settings.noise_share
+        if self.has_labels:
+            return "lossless, as it holds labels or a mask"
+        if share is None or self._exact:
+            return ""
+        if self.ledger.distortion.largest:
+            if self._variable.for_viewing:
+                return "a quality for viewing"
+            return "an error of a quarter of the noise" if share == DEFAULT_NOISE else ""
+        if self._follows_noise and not any(noise.levels.any() for noise in self._noises):
+            return "lossless, as it shows no noise"
+        return "lossless, as a loss would save little"
 
-    def _coded(
-        self,
-        bricks: BrickSet,
-        statistics: Statistics | None,
-        room: int,
-        stored_size: Callable[[int, int], int],
-    ) -> Iterator[CodedBrick]:
-        parameters, workers = self._parameters, self._workers
-        if self._exact or statistics is None:
-            return bricks.map(workers, _exact, parameters)
-        if self._settings.targets_size:
-            flat_sizes = [
-                stored_size(number, each.flat_size) for number, each in enumerate(statistics.bricks)
-            ]
+    def analyse(self, bricks: BrickSet) -> None:
+        variable, ledger = bricks.variable, self.ledger
+        if self._exact:
+            ledger.begin_layer(variable.shape[0])
+            return
+        statistics = self.statistics = self._gathered(bricks)
+        if statistics.valid:
+            ledger.widen(*statistics.extrema)
+        self._norm = math.hypot(self._norm, *(brick.norm for brick in statistics.bricks))
+        # The layers of a video share one unit, whatever their ranges.
+        ledger.unit = (
+            2.0**variable.bits if variable.bits else min(max(statistics.range, 1e-280), 1e290)
+        )
+        ledger.sentinels = statistics.sentinels
+        if self._finds_labels and statistics.range:
+            self.has_labels = has_labels(statistics.neighbours(0), statistics.extrema)
+            # Only the first layer that has any content decides, so that a stream is treated alike.
+            self._finds_labels, self._exact = False, self.has_labels
+        self._noises = (
+            plane_noises(statistics, variable, self._follows_noise)
+            if self._finds_noise and not self._exact
+            else []
+        )
+        axes = tuple(noise.axis for noise in self._noises) or (None,) * 4
+        self._parameters = replace(
+            self._parameters,
+            unit=ledger.unit,
+            sentinels=statistics.sentinels,
+            channel_axes=axes,
+            least_saving=LEAST_SAVING * self._follows_noise,
+        )
+        ledger.begin_layer(variable.shape[0], axes, self._noises)
 
-            def cost(number: int, coded: CodedBrick) -> float:
-                return max(stored_size(number, len(coded.data)) - flat_sizes[number], 0)
+    def encode(self, bricks: BrickSet, size_budget: Budget | None = None) -> Iterator[bytes]:
+        for box, coded in zip(bricks.boxes, self._coded(bricks, size_budget), strict=True):
+            self.ledger.add(box, coded.distortion)
+            yield coded.data
 
-            budget = Budget(
-                LEAST_SIZE * (room + sum(flat_sizes)) - sum(flat_sizes), room, cost, is_size=True
-            )
-            return control_rate(bricks, statistics, parameters, budget, workers)
-        if self._settings.target is None and parameters.bound is not None:
-            return bricks.map(workers, _bounded, parameters)
-        count = self._distortion.count + statistics.valid
+    def _gathered(self, bricks: BrickSet) -> Statistics:
+        wanted = self._wanted(bricks.variable)
+        statistics = gather_statistics(bricks, self._parameters, wanted, self._workers)
+        if self._follows_noise and wanted.neighbours < 1:
+            # Runs that fall on holes or on a background say nothing of the noise.
+            useful = useful_share(statistics.neighbours(0), statistics.plane_extrema(0))
+            if useful < 0.5:
+                wanted = wanted._replace(neighbours=wanted.neighbours / max(useful, 1 / 8))
+                statistics = gather_statistics(bricks, self._parameters, wanted, self._workers)
+        return statistics
+
+    def _wanted(self, variable: Variable) -> Wanted:
+        settings, needs_runs = self._settings, self._finds_noise or self._finds_labels
+        return Wanted(
+            spectrum=settings.target in ("psnr", "rmse", "rel_error") or settings.targets_size,
+            norm=settings.target == "rel_error",
+            neighbours=neighbour_share(variable, self._follows_noise) if needs_runs else 0.0,
+            flat_size=settings.targets_size,
+        )
+
+    def _coded(self, bricks: BrickSet, size_budget: Budget | None) -> Iterator[CodedBrick]:
+        settings, parameters = self._settings, self._parameters
+
+        def each(task: Any, *arguments: Any) -> Iterator[CodedBrick]:
+            return bricks.map(self._workers, task, parameters, *arguments)
+
+        if self._exact:
+            return each(brick_tasks.exactly)
+        if self._follows_noise:
+            return each(brick_tasks.within_noise, self._noises, settings.noise_share)
+        if settings.noise_share is not None:
+            scale = self._viewed_range() * settings.noise_share / DEFAULT_NOISE
+            if not scale:
+                return each(brick_tasks.exactly)
+            return each(brick_tasks.for_viewing, VIEWING_STEP * scale, PATCH_LIMIT * scale)
+        if settings.max_rel_error is not None:
+            return each(brick_tasks.within_relative_bound, settings.max_rel_error)
+        if settings.target is None:
+            return each(brick_tasks.within_bound)
+        if budget := size_budget or self._error_budget():
+            return control_rate(bricks, self.statistics, parameters, budget, self._workers)
+        return each(brick_tasks.exactly)
+
+    def _viewed_range(self) -> float:
+        """The range of the picture's brightness so far. Chroma and alpha do not count."""
+        planes = range(3 if self._variable.colour.startswith("RGB") else 1)
+        lows, highs = zip(
+            self._picture_extrema, *map(self.statistics.plane_extrema, planes), strict=True
+        )
+        self._picture_extrema = min(lows), max(highs)
+        return max(max(highs) - min(lows), 0.0)
+
+    def _error_budget(self) -> Budget | None:
+        """What this layer's squared error may be, or None if that leaves no room for a loss."""
+        parameters, spent, valid = self._parameters, self.ledger.distortion, self.statistics.valid
+        count = spent.count + valid
         each = min(self._rmse(count) / parameters.unit, 1e6) ** 2
         if each < 1e-32:
-            return bricks.map(workers, _exact, parameters)
-        low, high = (share * each * count - self._distortion.squares for share in ERROR_WINDOW)
-        excess = max(high - (1 + MOST_CARRIED) * each * statistics.valid, 0)
-        coarsest = math.inf if parameters.bound is None else _bound_log_step(parameters)
-        budget = Budget(
+            return None
+        low, high = (share * each * count - spent.squares for share in ERROR_WINDOW)
+        excess = max(high - (1 + MOST_CARRIED) * each * valid, 0)
+        coarsest = math.inf if parameters.bound is None else brick_tasks.bound_log_step(parameters)
+        return Budget(
             low - excess,
             high - excess,
             lambda _, coded: coded.distortion.squares,
             coarsest=coarsest,
         )
-        return control_rate(bricks, statistics, parameters, budget, workers)
 
     def _rmse(self, count: int) -> float:
         """The target in stored units."""
         settings, variable = self._settings, self._variable
         if settings.psnr is not None:
-            return peak_of(variable, self._range) * 10 ** (-settings.psnr / 20)
+            return peak_of(variable, self.ledger.range) * 10 ** (-settings.psnr / 20)
         if settings.rmse is not None:
             return settings.rmse / abs(variable.scale)
-        if settings.rel_error is not None:
-            return settings.rel_error * self._norm / math.sqrt(max(count, 1)) / abs(variable.scale)
-        coarse = variable.dtype.itemsize == 1 or variable.colour.startswith("YUV")
-        self.choice = f"RMSE {'1' if coarse else '0.1'}% of the range"
-        return self._range * (0.01 if coarse else 0.001)
-
-
-def _exact(lazy_box: LazyBox, parameters: CodingParameters) -> CodedBrick:
-    planes = lazy_box.load()
-    return CodedBrick(exact.write(planes), Distortion(count=sum(plane.size for plane in planes)))
-
-
-def _bound_log_step(parameters: CodingParameters) -> float:
-    assert parameters.bound is not None
-    tolerance = (
-        parameters.bound
-        if parameters.variable.dtype.kind == "f"
-        else math.floor(parameters.bound) + 0.5
-    )
-    return min(
-        log_step_of(BOUND_STEP * min(tolerance, 1e300), parameters.unit), float(LOG_STEPS[-1])
-    )
-
-
-def _bounded(lazy_box: LazyBox, parameters: CodingParameters) -> CodedBrick:
-    """The smallest of a few steps: a larger one needs fewer coefficients but more corrections."""
-    log_step = _bound_log_step(parameters)
-    plan = TilePlan(BrickSamples(lazy_box.load(), parameters), log_step)
-    best = tiles.write(plan, log_step)
-    # Where bits are many, the size hardly depends on the step. Where they are few, tries are cheap.
-    while 8 * len(best.data) < FEW_BITS * plan.samples.count:
-        log_step += 1
-        coded = tiles.write(plan, log_step)
-        if len(coded.data) > 0.99 * len(best.data):
-            return min(best, coded, key=lambda each: len(each.data))
-        best = coded
-    return best
+        assert settings.rel_error is not None
+        return settings.rel_error * self._norm / math.sqrt(max(count, 1)) / abs(variable.scale)

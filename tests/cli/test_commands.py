@@ -37,7 +37,7 @@ def test_summary_names_each_axis_with_its_rank(run):
 
 
 def test_summary_says_what_was_chosen_unless_quiet(run):
-    assert "chose RMSE 0.1% of the range" in run("encode scan.npy").stderr
+    assert "chose an error of a quarter of the noise" in run("encode scan.npy").stderr
     assert not run("encode scan.npy --force --quiet").output
 
 

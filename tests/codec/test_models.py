@@ -107,8 +107,9 @@ def test_a_nearly_exact_model_keeps_its_decibels_far_from_zero(offset):
 @pytest.mark.parametrize("quantizer", QUANTIZERS)
 def test_a_model_that_no_quantiser_resolves_gives_a_note_and_a_sound_file(quantizer):
     array = field((60, 64, 70), noise=0) + 1e9
-    with pytest.warns(tensorzip.TensorzipWarning, match="subtract their mean"):
+    with pytest.warns(tensorzip.TensorzipWarning) as notes:
         data = tensorzip.compress(array, ranks=6, quantizer=quantizer)
+    assert any("subtract their mean" in str(note.message) for note in notes)
     rmse = errors_of(array, tensorzip.decompress(data)).rmse
     assert tensorzip.stats(data)["rmse"] == pytest.approx(rmse)
 

@@ -12,7 +12,7 @@ from tensorzip.container.records import Key, pack_record, parse_head
 from tensorzip.container.trailer import POINTER_BYTES, Run, pack_trailer
 from tensorzip.core import binary
 from tensorzip.core.dataset import COLOURS
-from tensorzip.core.versions import CURRENT
+from tensorzip.core.versions import CURRENT, Version
 
 
 def spans(data):
@@ -30,12 +30,13 @@ class Parts:
     body: tuple
     """The kind, owner and payload of each record between the header and the trailer."""
     summaries: tuple
+    version: Version = CURRENT
 
     @classmethod
     def of(cls, data):
         container, keys = Container(data), [key for key, _, _ in spans(data)]
         body = tuple((key.kind, key.owner, container.read(key)) for key in keys[1:-1])
-        return cls(container.header, body, tuple(container.summaries))
+        return cls(container.header, body, tuple(container.summaries), container.version)
 
     def described(self, **changes):
         description = replace(self.header.description, **changes)
@@ -62,15 +63,17 @@ class Parts:
 
     def pack(self, edit_header=bytes, edit_trailer=bytes, indexed=True):
         """The edits take and return a payload."""
-        header = pack_record(Key(records.HEADER), edit_header(_unchecked(self.header)))
-        pieces, runs, counts = [CURRENT.start, header], [], Counter()
+        header = pack_record(
+            Key(records.HEADER), edit_header(_unchecked(self.header)), self.version
+        )
+        pieces, runs, counts = [self.version.start, header], [], Counter()
         for kind, owner, payload in self.body:
-            pieces.append(pack_record(Key(kind, owner, counts[kind, owner]), payload))
+            pieces.append(pack_record(Key(kind, owner, counts[kind, owner]), payload, self.version))
             runs.append(Run(kind, owner, [len(pieces[-1])]))
             counts[kind, owner] += 1
         if indexed:
-            payload = edit_trailer(pack_trailer(self.summaries, runs))
-            trailer = pack_record(Key(records.TRAILER), payload)
+            payload = edit_trailer(pack_trailer(self.summaries, runs, self.version))
+            trailer = pack_record(Key(records.TRAILER), payload, self.version)
             pieces += [trailer, len(trailer).to_bytes(POINTER_BYTES, "little")]
         return b"".join(pieces)
 

@@ -148,7 +148,7 @@ def test_a_pipe_gives_only_right_frames_and_then_reports_the_damage(name):
 
 @pytest.mark.parametrize("read", [tensorzip.decompress, tensorzip.verify, tensorzip.stats])
 def test_a_newer_version_and_another_kind_of_file_are_told_apart(read):
-    with pytest.raises(NewerVersionError, match=r"version 7 .* up to 1: upgrade tensorzip"):
+    with pytest.raises(NewerVersionError, match=r"version 7 .* up to 2: upgrade tensorzip"):
         read(of_version(golden("stream"), 7))
     with pytest.raises(NotTzpError):
         read(b"GIF89a" + bytes(100))

@@ -218,6 +218,7 @@ def clip(shape, colour="YUV", subsampling=(2, 2), bits=8):
         subsampling=subsampling,
         bits=bits,
         video=True,
+        for_viewing=True,
     )
     return variable, tuple(
         np.rint(field(each, seed) * (2**bits - 1)).astype(dtype)

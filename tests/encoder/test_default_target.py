@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from encoder.cases import compress, field, laid_out, round_trip
+from encoder.cases import compress, field, laid_out
 
 import tensorzip
 
@@ -45,22 +45,3 @@ def labels(kind):
 def test_masks_and_labels_are_lossless_by_default(kind, layout):
     array = laid_out(labels(kind), layout)
     np.testing.assert_array_equal(tensorzip.decompress(compress(array)), array)
-
-
-def measured(kind):
-    smooth, noisy = field((24, 48, 56), noise=0), field((24, 48, 56), noise=0.03)
-    return {
-        "CT": np.where(smooth > 0.4, 2000 * noisy, -1024).astype("i2"),
-        "MRI": np.where(smooth > 0.6, 250 * noisy, 0).astype("u1"),
-        "smooth": (255 * field((24, 48, 560), noise=0)).astype("u1"),
-        "dim": (60 * noisy).astype("u1"),
-        "12 bits": (4095 * noisy).astype("u2"),
-        "spectra": np.load("samples/pines.npy")[:30],
-    }[kind]
-
-
-@pytest.mark.parametrize("kind", ["CT", "MRI", "smooth", "dim", "12 bits", "spectra"])
-def test_measurements_get_an_error_from_their_own_range_by_default(kind):
-    array = measured(kind)
-    errors = round_trip(array)[1]
-    assert 0.988 <= errors.rmse / errors.range / (0.01 if array.itemsize == 1 else 0.001) <= 1

@@ -113,7 +113,7 @@ def test_a_video_of_unknown_length(frames, colour, subsampling, bits, target):
     assert errors.largest <= target.get("max_error", 0 if "lossless" in target else np.inf)
     assert psnr >= target.get("psnr", 0)
     if not target:
-        assert 0.988 * 0.01 <= errors.rmse / errors.range <= 0.01
+        assert 38 <= psnr <= 50
     elif "ratio" in target:
         assert 0.98 <= len(data) / (variable.nbytes / target["ratio"]) <= 1
     elif list(target) == ["psnr"]:
@@ -121,7 +121,7 @@ def test_a_video_of_unknown_length(frames, colour, subsampling, bits, target):
 
 
 @pytest.mark.parametrize("black", [np.s_[:16], np.s_[16:32], np.s_[-8:]], ids=str)
-@pytest.mark.parametrize("target", [{}, {"psnr": 42}, {"rel_error": 0.01}], ids=str)
+@pytest.mark.parametrize("target", [{"psnr": 42}, {"rel_error": 0.01}], ids=str)
 def test_a_stream_with_black_frames_meets_its_target(black, target):
     variable, (plane,) = clip((56, 35, 45), "", (1, 1))
     plane[black] = 0
@@ -129,11 +129,7 @@ def test_a_stream_with_black_frames_meets_its_target(black, target):
         errors = errors_of(
             plane, tensorzip.decompress(encoded(Stream(variable, (plane,)), **target))
         )
-    allowed = (
-        255 * 10 ** (-42 / 20)
-        if "psnr" in target
-        else 0.01 * (errors.rms if target else errors.range)
-    )
+    allowed = 255 * 10 ** (-42 / 20) if "psnr" in target else 0.01 * errors.rms
     assert allowed / 2 < errors.rmse <= allowed
 
 

@@ -16,7 +16,9 @@ from tensorzip.parallel.workers import Workers
 
 FOLDER = Path(__file__).parent
 VALID = sorted((FOLDER / "valid").glob("*.tzp"))
-INVALID = sorted((FOLDER / "invalid").glob("*.tzp"))
+# This one claims to be of version 2, which was newer than the release that it was made for.
+OVERTAKEN = FOLDER / "invalid" / "version.NewerVersionError.tzp"
+INVALID = sorted(set((FOLDER / "invalid").glob("*.tzp")) - {OVERTAKEN})
 FIELDS = "name shape axes colour bits fill_values scale offset fastest_first transposed exact"
 
 

@@ -40,7 +40,7 @@ def cases():
     return {
         "NotTzpError": {"other_file": b"\x93NUMPY\1\0 is another kind of file"},
         "NewerVersionError": {
-            "version": of_version(data, 2),
+            "version_255": of_version(data, 255),
             "record_kind": parts.with_records((6, 0, b"")).pack(),
             "brick_method": parts.with_payload(b"\4").pack(),
         },

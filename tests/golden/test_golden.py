@@ -2,7 +2,7 @@ import hashlib
 
 import numpy as np
 import pytest
-from golden.files import INVALID, VALID, results, tensorzip_results
+from golden.files import INVALID, OVERTAKEN, VALID, results, tensorzip_results
 from teaching.decode import decode
 from teaching.stream import PRIORS
 
@@ -59,6 +59,11 @@ def test_an_invalid_file_raises_its_error(path):
         assert tensorzip.verify(path, threads=1)
     except tensorzip.TensorzipError as raised:
         assert isinstance(raised, error)
+
+
+def test_version_1_bytes_that_claim_version_2_are_damaged():
+    with pytest.raises(tensorzip.DamagedError):
+        tensorzip.decompress(OVERTAKEN)
 
 
 def test_no_golden_file_has_gone():

@@ -18,6 +18,7 @@ from container.parts import Parts
 from PIL import Image
 
 from tensorzip import formats
+from tensorzip.codec.brick import flat as flat_method
 from tensorzip.codec.brick.samples import BrickSamples, CodingParameters
 from tensorzip.codec.effort import EFFORTS
 from tensorzip.container import attachments, records
@@ -77,7 +78,9 @@ def array(values, **options):
 
 def video(colour, shape=(6, 13, 18), subsampling=(1, 1), bits=8, **options):
     dtype, axes = np.dtype("u1" if bits == 8 else "u2"), ("frames", "height", "width")
-    variable = Variable(shape, dtype, axes, "", True, False, colour, subsampling, bits)
+    variable = Variable(
+        shape, dtype, axes, "", True, False, colour, subsampling, bits, True, "U" in colour
+    )
     planes = tuple(
         waves(each, dtype, 2**bits, seed=seed) for seed, each in enumerate(variable.plane_shapes)
     )
@@ -99,7 +102,9 @@ def flat(bound):
         Variable(values.shape, values.dtype), EFFORTS["default"], bound=bound
     )
     return (
-        Parts.of(array(values)).with_payload(BrickSamples((values,), parameters).flat().data).pack()
+        Parts.of(array(values))
+        .with_payload(flat_method.write(BrickSamples((values,), parameters)).data)
+        .pack()
     )
 
 
@@ -242,9 +247,31 @@ def from_file(path):
         return encoded(source, psnr=35)
 
 
+def version_2_cases():
+    random = np.random.default_rng(3)
+    noise = random.normal(0, 1, (3, 20, 24))
+    channels = (waves(noise.shape) + noise * np.array([0.01, 1, 0])[:, None, None]).astype("f4")
+    channels[0, 4, 5], channels[:, :3, :9] = 1e5, 0
+    dipping = waves((8, 6, 9, 10)) + random.normal(0, 1, (8, 6, 9, 10)) * np.multiply.outer(
+        np.geomspace(0.1, 9, 8), np.geomspace(0.3, 3, 6)
+    ).reshape(8, 6, 1, 1)
+    signed = with_holes(np.sinh(waves((6, 9, 11), scale=12) - 6), np.nan, 0)
+    yield "v2_noise_channels", SINGLE, partial(array, channels)
+    yield "v2_noise_dips", SINGLE, partial(array, dipping.astype("f4"), noise=1)
+    yield "v2_noise_whole", SINGLE, partial(array, random.poisson(900, (9, 14, 15)).astype("u2"))
+    yield "v2_viewing", SINGLE, partial(video, "YUV", subsampling=(2, 2))
+    yield "v2_relative", 16 * SINGLE, partial(array, signed, max_rel_error=0.02)
+    yield (
+        "v2_relative_double",
+        16 * DOUBLE,
+        partial(array, waves((6, 9, 11), "f8"), max_rel_error=1e-6),
+    )
+
+
 def cases(folder):
     """`folder` is for the sources."""
     yield from array_cases()
+    yield from version_2_cases()
     write_sources(folder)
     for path in sorted(folder.iterdir()):
         yield f"format_{path.suffix[1:] or path.name}", SINGLE, partial(from_file, path)

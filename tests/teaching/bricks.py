@@ -1,14 +1,17 @@
 """Sections 9 and 10: bricks, with colour, corrections, rounding and holes. All is in float64."""
 
+import math
+from types import SimpleNamespace
+
 import numpy as np
 
 from teaching.exact import read_exact
 from teaching.fields import Fields
 from teaching.levels import read_integers
-from teaching.stream import CORRECTION, Stream
+from teaching.stream import CORRECTION, SCALAR, Stream
 from teaching.tiles import read_plane
 
-EXACT, TILES, FLAT, MODEL = range(4)
+EXACT, TILES, FLAT, MODEL, LOGARITHMIC = range(5)
 
 
 def read_brick(payload, variable, shapes, modelled):
@@ -17,34 +20,72 @@ def read_brick(payload, variable, shapes, modelled):
     method = fields.varint()
     if method == EXACT:
         return [read_exact(fields.blob(), shape, dtype) for shape in shapes]
+    if method == LOGARITHMIC:
+        return read_logarithmic(fields, variable, shapes)
     flags = fields.varint()
     samples = fields.samples(dtype, 3 * len(shapes)).reshape(-1, 3).astype(np.float64)
     extrema, centres = samples[:, :2], samples[:, 2]
     step = 2 ** (fields.signed() / 512) if method == TILES else None
     holes = [fields.blob() if flags & 4 else b"" for _ in shapes]
     tolerance = fields.real() if flags & 8 else 0
+    scalings = [
+        read_scaling(fields, shape) if flags & 16 else (1, centre)
+        for shape, centre in zip(shapes, centres, strict=True)
+    ]
+    exceptions = [fields.blob() if flags & 32 else b"" for _ in shapes]
     stream = Stream(fields.rest()) if method == TILES or tolerance else None
 
     if method == TILES:
         planes = [read_plane(stream, shape, bool(flags & 1)) for shape in shapes]
         if variable.colour.startswith("RGB"):
             planes[:3] = to_rgb(*planes[:3])
-        planes = [plane * step + centre for plane, centre in zip(planes, centres, strict=True)]
+        planes = [
+            p * step * scales + offsets
+            for p, (scales, offsets) in zip(planes, scalings, strict=True)
+        ]
     elif method == FLAT:
         planes = list(map(np.full, shapes, centres))
     else:
         planes = modelled
 
     results = []
-    for values, (minimum, maximum), coded_holes in zip(planes, extrema, holes, strict=True):
+    for values, (minimum, maximum), *exact in zip(planes, extrema, holes, exceptions, strict=True):
         if tolerance:
             levels = read_integers(stream, values.shape, CORRECTION)
             values = np.clip(values, minimum, maximum) + 2 * tolerance * levels
         results.append(to_samples(values, minimum, maximum, variable))
-        if coded_holes:
-            restore_holes(results[-1], coded_holes)
+        restore(results[-1], *exact)
     if stream:
         stream.finish()
+    return results
+
+
+def read_scaling(fields, shape):
+    """The scales and the offsets, each in a shape that broadcasts to the plane."""
+    count, main = fields.varints(2)
+    scales = {}
+    for _ in range(count):
+        axis, length = fields.varints(2)
+        codes = read_exact(fields.blob(), (length,), np.dtype("<i2"))
+        scales[axis] = 2 ** (codes / 32).reshape(
+            [-1 if n == axis else 1 for n in range(len(shape))]
+        )
+    levels = read_exact(fields.blob(), (scales[main].size,), np.dtype("<i8"))
+    return math.prod(scales.values()), (levels.reshape(scales[main].shape) + 0.5) * scales[main]
+
+
+def read_logarithmic(fields, variable, shapes):
+    inner = SimpleNamespace(
+        dtype=np.dtype(f"<f{fields.varint()}"), colour=variable.colour, fill_values=[]
+    )
+    logs = read_brick(fields.blob(), inner, shapes, None)
+    extrema = fields.samples(variable.dtype, 2 * len(shapes)).reshape(-1, 2).astype(np.float64)
+    results = []
+    for plane, (minimum, maximum) in zip(logs, extrema, strict=True):
+        signs = np.where(read_exact(fields.blob(), plane.shape, np.dtype(bool)), -1, 1)
+        values = signs * 2 ** plane.astype(np.float64) - variable.offset / variable.scale
+        results.append(to_samples(values, minimum, maximum, variable))
+        restore(results[-1], fields.blob(), fields.blob())
     return results
 
 
@@ -62,6 +103,17 @@ def to_samples(values, minimum, maximum, variable):
     for fill in sorted(fill for fill in fills if minimum < fill < maximum):
         samples[samples == fill] = np.nextafter(fill, dtype.type(maximum)) if is_float else fill + 1
     return samples
+
+
+def restore(samples, holes, exceptions):
+    if holes:
+        restore_holes(samples, holes)
+    if exceptions:
+        fields = Fields(exceptions)
+        count, stream = fields.varint(), Stream(fields.blob())
+        places = np.cumsum(read_integers(stream, (count,), SCALAR) + 1) - 1
+        stream.finish()
+        samples.flat[places] = read_exact(fields.rest(), (count,), samples.dtype)
 
 
 def restore_holes(samples, data):

@@ -10,7 +10,7 @@ import numpy as np
 
 from teaching.fields import Fields
 
-START = b"\x89TZP\x01"
+MAGIC = b"\x89TZP"
 HEADER, BRICK, MODEL, LENGTH, ATTACHMENT, TRAILER = range(6)
 TYPES = ["u1", "i1", "<u2", "<i2", "<u4", "<i4", "<u8", "<i8", "<f2", "<f4", "<f8", "?"]
 COLOURS = ["", "YA", "YUV", "YUVA", "RGB", "RGBA"]
@@ -19,14 +19,15 @@ COLOURS = ["", "YA", "YUV", "YUVA", "RGB", "RGBA"]
 def read_records(data):
     """The payloads by kind and owner, and the kind, owner and size of each record in turn."""
     fields, payloads, order = Fields(data), defaultdict(list), []
-    assert fields.take(5) == START
+    start_bytes = fields.take(5)
+    assert start_bytes in (MAGIC + b"\1", MAGIC + b"\2")
     while (TRAILER, 0) not in payloads:
         start = fields.at
         assert fields.take(2) == b"\xe7\x5a"
         kind, owner, number = fields.varints(3)
         assert number == len(payloads[kind, owner]) and not TRAILER < kind < 64
         payloads[kind, owner].append(fields.blob())
-        checksum = zlib.crc32(START + data[start : fields.at])
+        checksum = zlib.crc32(start_bytes + data[start : fields.at])
         assert fields.take(4) == checksum.to_bytes(4, "little")
         order.append((kind, owner, fields.at - start))
     assert fields.rest() == order[-1][2].to_bytes(4, "little")
@@ -54,13 +55,14 @@ def read_variable(fields):
     v.axes = [fields.text() for _ in range(axes)] if flags & 8 else []
     v.fill_values = fields.reals(fields.varint())
     v.scale, v.offset = fields.reals(2) if flags & 16 else (1.0, 0.0)
+    v.units = fields.text() if flags & 128 else ""
     v.plane_steps = [
         [1] * (axes - 2) + (subsampling if letter in "UV" else [1, 1]) for letter in v.colour or "Y"
     ]
     return v
 
 
-def read_trailer(payload, variables):
+def read_trailer(payload, variables, version):
     """Complete the variables, and return the index as the kind, owner and size of each record."""
     fields, index = Fields(payload), []
     for v in variables:
@@ -68,6 +70,8 @@ def read_trailer(payload, variables):
         v.ranks = fields.varints(fields.varint())
         v.sentinels = fields.reals(fields.varint())
         v.rmse, v.max_error, v.peak = fields.reals(3)
+        if version >= 2 and (rows := fields.varint()):
+            v.channel_axis, v.channels = fields.varint(), fields.take(4 * (5 * rows - 2))
     for _ in range(fields.varint()):
         kind, owner, count = fields.varints(3)
         index += [(kind, owner, size) for size in fields.varints(count)]

@@ -12,7 +12,7 @@ def decode(data):
     """The header, with `attachments` added, and `planes` for each of its variables."""
     payloads, order = container.read_records(data)
     file = container.read_header(payloads[HEADER, 0][0])
-    assert container.read_trailer(payloads[TRAILER, 0][0], file.variables) == order[1:-1]
+    assert container.read_trailer(payloads[TRAILER, 0][0], file.variables, data[4]) == order[1:-1]
     file.attachments = dict(
         container.read_attachment(chunks)
         for (kind, _), chunks in payloads.items()

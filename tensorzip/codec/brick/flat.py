@@ -21,7 +21,7 @@ def write(samples: BrickSamples) -> CodedBrick:
 
 
 def read(parser: Parser, request: BrickRequest) -> None:
-    header = BrickHeader.parse(parser, request.variable)
+    header = BrickHeader.parse(parser, request)
     reader = residual.open_stream(parser, header, request)
     residual.read(header, reader, _centres(header, request.outs), request)
 

@@ -92,3 +92,17 @@ def brick_forecast(
     if parameters.variable.dtype.kind != "f":
         error = _after_rounding(error, valid, parameters.unit)
     return Forecast(error, size * (samples / counts.sum()))
+
+
+def before_rounding(rmse: np.ndarray) -> np.ndarray:
+    """The RMSE that becomes `rmse` once samples are rounded to whole numbers."""
+    squares = np.square(rmse)
+    small = np.interp(squares, _ROUNDED, _VARIANCES)
+    return np.sqrt(np.where(squares < _ROUNDED[-1], small, squares - 1 / 12))
+
+
+def mean_squared_errors(counts: np.ndarray, steps: np.ndarray, trellis: bool) -> np.ndarray:
+    """The error at each of `steps`, in the unit of the coefficients that `counts` has binned."""
+    errors = _forecast(counts, LOG_STEP_OF_UNIT, trellis).error / counts.sum()
+    log_steps = LOG_STEP_OF_UNIT + BINS_PER_OCTAVE * np.log2(steps)
+    return np.exp(np.interp(log_steps, LOG_STEPS, np.log(errors + 1e-300)))

@@ -6,12 +6,14 @@ from typing import Self
 
 import numpy as np
 
+from tensorzip.codec.brick.request import BrickRequest
+from tensorzip.codec.brick.scaling import Scaling
 from tensorzip.codec.rounding import work_dtype
 from tensorzip.core import binary
 from tensorzip.core.binary import Parser, require
-from tensorzip.core.dataset import Variable
+from tensorzip.core.regions import Box
 
-TRELLIS, DOUBLE, HOLES, CORRECTED = 1, 2, 4, 8
+TRELLIS, DOUBLE, HOLES, CORRECTED, SCALED, EXCEPTIONS = (1 << bit for bit in range(6))
 STEPS_PER_OCTAVE = 512
 LARGEST_STEP_CODE = 1020 * STEPS_PER_OCTAVE
 
@@ -30,6 +32,10 @@ class BrickHeader:
     """Each plane's coded holes, which are empty where it has none."""
     tolerance: float = 0.0
     """Half the step of the corrections, or 0 if there are none."""
+    scalings: list[Scaling] = field(default_factory=list)
+    """Each plane's scaling, which takes the place of its centre, or nothing."""
+    exceptions: list[bytes] = field(default_factory=list)
+    """Each plane's coded exceptions, which are empty where it has none."""
 
     @property
     def step(self) -> float:
@@ -45,8 +51,20 @@ class BrickHeader:
     def has_stream(self) -> bool:
         return self.step_code is not None or bool(self.tolerance)
 
+    def to_source_units(self, index: int, values: np.ndarray, box: Box) -> np.ndarray:
+        """Scale and shift the values of a box of one plane, which are in steps and are spent."""
+        values = values.astype(self.work, copy=False)
+        if self.scalings:
+            values *= self.scalings[index].scales(box, self.work) * self.step
+            values += self.scalings[index].offsets(box, self.work)
+        else:
+            values *= self.step
+            values += float(self.centres[index])
+        return values
+
     def pack(self) -> bytes:
         flags = TRELLIS * self.trellis | DOUBLE * self.double | HOLES * any(self.holes)
+        flags |= SCALED * bool(self.scalings) | EXCEPTIONS * any(self.exceptions)
         parts = [
             bytes([flags | CORRECTED * bool(self.tolerance)]),
             binary.samples(np.column_stack([self.extrema, self.centres])),
@@ -57,12 +75,16 @@ class BrickHeader:
             parts += map(binary.blob, self.holes)
         if self.tolerance:
             parts.append(binary.real(self.tolerance))
+        parts += map(Scaling.pack, self.scalings)
+        if any(self.exceptions):
+            parts += map(binary.blob, self.exceptions)
         return b"".join(parts)
 
     @classmethod
-    def parse(cls, parser: Parser, variable: Variable, has_step: bool = False) -> Self:
+    def parse(cls, parser: Parser, request: BrickRequest, has_step: bool = False) -> Self:
+        variable, version = request.variable, request.version
         require(variable.dtype.kind != "b", "an approximation of booleans")
-        flags = parser.varint(2 * CORRECTED - 1)
+        flags = parser.varint((1 << version.brick_flags) - 1)
         rows = parser.samples(variable.dtype, 3 * len(variable.plane_steps)).reshape(-1, 3)
         require(np.isfinite(rows).all() and (rows[:, 0] <= rows[:, 1]).all(), "a brick's range")
         return cls(
@@ -73,6 +95,8 @@ class BrickHeader:
             bool(flags & DOUBLE),
             [parser.blob() for _ in rows] if flags & HOLES else [],
             parser.finite() if flags & CORRECTED else 0.0,
+            [Scaling.parse(parser, s, version) for s in request.shapes] if flags & SCALED else [],
+            [parser.blob() for _ in rows] if flags & EXCEPTIONS else [],
         )
 
 

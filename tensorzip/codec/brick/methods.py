@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from tensorzip.codec.brick import exact, flat, on_model, tiles
+from tensorzip.codec.brick import exact, flat, logarithmic, on_model, tiles
 from tensorzip.codec.brick.request import BrickRequest
 from tensorzip.core.binary import Parser
 from tensorzip.errors import NewerVersionError
@@ -12,6 +12,7 @@ METHODS: dict[int, Callable[[Parser, BrickRequest], None]] = {
     tiles.METHOD: tiles.read,
     flat.METHOD: flat.read,
     on_model.METHOD: on_model.read,
+    logarithmic.METHOD: lambda parser, request: logarithmic.read(parser, request, read_brick),
 }
 
 

@@ -23,7 +23,7 @@ def write(samples: BrickSamples, model: list[np.ndarray], drift: float) -> Coded
 
 
 def read(parser: Parser, request: BrickRequest) -> None:
-    header = BrickHeader.parse(parser, request.variable)
+    header = BrickHeader.parse(parser, request)
     reader = residual.open_stream(parser, header, request)
     require(request.model is not None, "a brick needs a model that the file does not have")
     values: list[np.ndarray] = [plane.astype(header.work) for plane in request.model or ()]

@@ -1,15 +1,20 @@
 """A brick as the encoder gets it: its samples, and the parameters that it is coded with."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
 
 from tensorzip.codec.brick import exact
+from tensorzip.codec.brick.scaling import Scaling
+from tensorzip.codec.distortion import Distortion, error_table, no_errors
 from tensorzip.codec.effort import Effort
-from tensorzip.codec.holes import encode_holes, find_holes, storable_fills
-from tensorzip.codec.rounding import Distortion, largest_approximable, magnitude_of
+from tensorzip.codec.exact import least_exact_size
+from tensorzip.codec.holes import encode_holes, fill_smoothly, find_holes, storable_fills
+from tensorzip.codec.rounding import largest_approximable, magnitude_of, work_dtype
 from tensorzip.core.dataset import Planes, Variable
 
 
@@ -25,6 +30,10 @@ class CodingParameters:
     """The largest error that a sample may have, in stored units."""
     sentinels: tuple[float, ...] = ()
     """Fill values that the source does not declare."""
+    channel_axes: tuple[int | None, ...] = (None,) * 4
+    """For each plane, the axis along which errors are also measured index by index."""
+    least_saving: float = 0.0
+    """A lossy brick must be smaller than the exact one by this share, or it is stored exactly."""
 
     @cached_property
     def fills(self) -> np.ndarray:
@@ -37,32 +46,100 @@ class CodedBrick(NamedTuple):
 
 
 class BrickSamples:
-    """A brick's planes, and for each its holes, its minimum and maximum, and its centre."""
+    """A brick's planes, and for each its holes, its minimum and maximum, and its centre.
+
+    A subclass stands for a target that needs more than a step: it says how the planes are scaled,
+    and which samples must be exceptions.
+    """
+
+    scalings: Sequence[Scaling] = ()
 
     def __init__(self, planes: Planes, parameters: CodingParameters) -> None:
         self.planes, self.parameters = planes, parameters
         found = [find_holes(plane, parameters.fills) for plane in planes]
-        self.holes = [holes for holes, _ in found]
+        self.missing = [holes for holes, _ in found]
+        """For each plane, the samples that are not data, if it has any."""
+        self.holes = list(self.missing)
+        """Those, and any others that are kept exactly by a mask."""
         self.extrema = np.array([extrema for _, extrema in found])
-        self.centres = np.array(list(map(_centre, planes, self.holes, self.extrema)))
-        self.amplitude = max(float(high) - float(low) for low, high in self.extrema)
         self.count = sum(
             plane.size - (0 if holes is None else int(np.count_nonzero(holes)))
-            for plane, holes in zip(planes, self.holes, strict=True)
+            for plane, holes in zip(planes, self.missing, strict=True)
         )
         """How many samples are valid."""
 
-    @property
+    def keep(self, values: Sequence[float]) -> None:
+        """Make holes of the samples that have these values. They still count as valid."""
+        fills = np.append(self.parameters.fills, storable_fills(values, self.extrema.dtype))
+        for index, (plane, (low, high)) in enumerate(zip(self.planes, self.extrema, strict=True)):
+            if any(low <= value <= high for value in values):
+                self.holes[index], self.extrema[index] = find_holes(plane, fills)
+
+    @cached_property
+    def centres(self) -> np.ndarray:
+        return np.array(list(map(_centre, self.planes, self.holes, self.extrema)))
+
+    @cached_property
+    def amplitude(self) -> float:
+        """The widest range among the centred planes."""
+        return max(float(high) - float(low) for low, high in self.extrema)
+
+    @cached_property
     def approximable(self) -> bool:
         """Whether there is anything to approximate, within what float64 holds."""
         fits = magnitude_of(self.extrema) < largest_approximable(self.extrema.dtype)
-        has_data = all(holes is None or not holes.all() for holes in self.holes)
-        return self.amplitude > 1e-290 and fits and has_data
+        has_data = any(holes is None or not holes.all() for holes in self.holes)
+        return fits and has_data and self.amplitude > 1e-290
+
+    @property
+    def has_guarantee(self) -> bool:
+        """Whether single samples are promised something, which must hold on any machine."""
+        return self.parameters.bound is not None
+
+    def in_steps(self, index: int, step: float, double: bool) -> np.ndarray:
+        """A plane as a transform sees it: centred, in units of `step`, and without holes."""
+        work = np.float64 if double else work_dtype(self.extrema)
+        with np.errstate(invalid="ignore", over="ignore"):
+            values = np.subtract(
+                self.planes[index], float(self.centres[index]), dtype=work, order="C"
+            )
+            values *= 1 / step
+            values = values.astype(np.float64 if double else np.float32, copy=False)
+        if (holes := self.holes[index]) is not None:
+            fill_smoothly(values, holes)
+        return values
+
+    def exceptions(
+        self, index: int, values: np.ndarray, errors: np.ndarray, drift: float
+    ) -> np.ndarray:
+        """The flat indices of the samples of a plane that must be stored exactly.
+
+        `values` is the clamped approximation, which may move by `drift` on another machine.
+        """
+        return np.empty(0, np.intp)
+
+    def distortion(self, errors: Sequence[np.ndarray] | None = None) -> Distortion:
+        """The distortion that each plane's errors add up to, or that of exact samples."""
+        unit, axes = self.parameters.unit, self.parameters.channel_axes
+        if errors is None:
+            return Distortion.of(map(no_errors, (p.shape for p in self.planes), self.missing, axes))
+        return Distortion.of(map(error_table, errors, self.missing, repeat(unit), axes))
 
     @cached_property
     def exact(self) -> CodedBrick:
         """The brick by the exact method, which every other method may fall back on."""
-        return CodedBrick(exact.write(self.planes), Distortion(count=self.count))
+        return CodedBrick(exact.write(self.planes), self.distortion())
+
+    def or_exact(self, coded: CodedBrick) -> CodedBrick:
+        """Exact samples can be the smaller ones: near lossless, or with few distinct values."""
+        size = len(coded.data) / (1 - self.parameters.least_saving)
+        return (
+            self.exact if size > self._least_exact_size and size >= len(self.exact.data) else coded
+        )
+
+    @cached_property
+    def _least_exact_size(self) -> float:
+        return sum(map(least_exact_size, self.planes))
 
     @cached_property
     def coded_holes(self) -> list[bytes]:
@@ -70,14 +147,6 @@ class BrickSamples:
             b"" if holes is None else encode_holes(plane, holes)
             for plane, holes in zip(self.planes, self.holes, strict=True)
         ]
-
-    @cached_property
-    def has_few_values(self) -> bool:
-        """Whether values recur and lie far apart, as after a coarse quantisation."""
-        some = subsample(self.planes[0], self.holes[0])
-        distinct = np.unique(some).astype(np.float64)
-        spread = self.extrema.dtype.kind == "f" or (np.diff(distinct) > 1).all()
-        return len(distinct) < len(some) / 16 and bool(spread)
 
 
 def subsample(values: np.ndarray, holes: np.ndarray | None = None) -> np.ndarray:

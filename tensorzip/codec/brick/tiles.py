@@ -1,6 +1,8 @@
 """The brick method of Tucker tiles. The encoder plans them once, then codes them at any step."""
 
 import math
+from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -8,18 +10,23 @@ import numpy as np
 from tensorzip.codec.brick import flat, residual
 from tensorzip.codec.brick.colour import decorrelated
 from tensorzip.codec.brick.corrections import DRIFT
-from tensorzip.codec.brick.forecast import Forecast, brick_forecast, log_step_of, step_at
+from tensorzip.codec.brick.forecast import (
+    Forecast,
+    brick_forecast,
+    log_step_of,
+    mean_squared_errors,
+    step_at,
+)
 from tensorzip.codec.brick.header import BrickHeader, step_code
 from tensorzip.codec.brick.request import BrickRequest
 from tensorzip.codec.brick.samples import BrickSamples, CodedBrick, subsample
-from tensorzip.codec.holes import fill_smoothly
 from tensorzip.codec.kernels.fit import fit_tiles
 from tensorzip.codec.kernels.search import choose_tiles
 from tensorzip.codec.kernels.sizes import size_histogram
 from tensorzip.codec.kernels.tile_coding import read_tiles, write_tiles
-from tensorzip.codec.rounding import work_dtype
 from tensorzip.codec.streams import new_writer
 from tensorzip.core.binary import Parser
+from tensorzip.core.regions import Box, whole
 
 METHOD = 1
 QUANTISER_STEP = {True: 1.3, False: 0.9}
@@ -47,14 +54,13 @@ class TilePlan:
         parameters, effort = samples.parameters, samples.parameters.effort
         self.samples, self.log_step = samples, log_step
         self.planes: list[_PlaneTiles] = []
-        self.forecast = Forecast.nothing()
         if not samples.approximable:
             return
         finest = log_step_of(FINEST_PLANNED * samples.amplitude, parameters.unit)
-        self.double = log_step < finest + (0 if parameters.bound is None else 16)
+        self.double = log_step < finest + (16 if samples.has_guarantee else 0)
         self.step = step_at(min(max(log_step, finest), finest + 100), parameters.unit)
-        counts = np.zeros(1)
-        for index, values in enumerate(_in_steps(samples, self.step, self.double)):
+        planes = [samples.in_steps(n, self.step, self.double) for n in range(len(samples.planes))]
+        for index, values in enumerate(decorrelated(planes, parameters.variable.colour)):
             single = values.astype(np.float32, copy=False)
             tree, spectra = choose_tiles(single, self._largest_tile(), effort)
             cores, factors = fit_tiles(
@@ -67,10 +73,24 @@ class TilePlan:
                 None if self.double else spectra,
             )
             self.planes.append(_PlaneTiles(tree, factors, cores))
-            counts = counts + size_histogram(cores)
-        self.forecast = brick_forecast(
-            parameters, counts, self.step, samples.count, round(counts.sum())
+
+    @cached_property
+    def forecast(self) -> Forecast:
+        if not self.planes:
+            return Forecast.nothing()
+        samples, counts = self.samples, self._size_counts
+        return brick_forecast(
+            samples.parameters, counts, self.step, samples.count, round(counts.sum())
         )
+
+    def mean_squared_errors(self, steps: np.ndarray) -> np.ndarray:
+        """The forecast of the mean squared error at these nominal steps, before any rounding."""
+        trellis = self.samples.parameters.effort.trellis_passes > 0
+        return mean_squared_errors(self._size_counts, steps / self.step, trellis) * self.step**2
+
+    @cached_property
+    def _size_counts(self) -> np.ndarray:
+        return np.sum([size_histogram(plane.cores) for plane in self.planes], axis=0)
 
     def _largest_tile(self) -> tuple[int, ...]:
         parameters = self.samples.parameters
@@ -109,26 +129,28 @@ def write(plan: TilePlan, log_step: float) -> CodedBrick:
     passes, writer = parameters.effort.trellis_passes, new_writer()
     code = step_code(nominal * QUANTISER_STEP[passes > 0])
     header = BrickHeader(samples.extrema, samples.centres, code, passes > 0, plan.double)
+    header.scalings = list(samples.scalings)
     planes = [
         write_tiles(writer, plane.shape, *tiles, header.step / plan.step, passes)
         for plane, tiles in zip(samples.planes, plan.planes, strict=True)
     ]
     drift = 0.0
-    if parameters.bound is not None:
+    if samples.has_guarantee:
         largest = float(max(max(plane.max(), -plane.min()) for plane in planes))
         drift = DRIFT[_precision(plan.double)] * header.step * largest
-    approximation = _in_source_units(planes, header, parameters.variable.colour)
+    boxes = [whole(plane.shape) for plane in planes]
+    approximation = _in_source_units(planes, boxes, header, parameters.variable.colour)
     return residual.write(samples, METHOD, header, approximation, writer, drift)
 
 
 def read(parser: Parser, request: BrickRequest) -> None:
-    header = BrickHeader.parse(parser, request.variable, has_step=True)
+    header = BrickHeader.parse(parser, request, has_step=True)
     reader = residual.open_stream(parser, header, request)
     planes = [
         read_tiles(reader, shape, box, header.trellis, _precision(header.double))
         for shape, box in zip(request.shapes, request.boxes, strict=True)
     ]
-    approximation = _in_source_units(planes, header, request.variable.colour)
+    approximation = _in_source_units(planes, request.boxes, header, request.variable.colour)
     residual.read(header, reader, approximation, request)
 
 
@@ -136,30 +158,8 @@ def _precision(double: bool) -> type:
     return np.float64 if double else np.float32
 
 
-def _in_steps(samples: BrickSamples, step: float, double: bool) -> list[np.ndarray]:
-    """The planes as tiles see them: centred, scaled, without holes and decorrelated."""
-    work, result = np.float64 if double else work_dtype(samples.extrema), []
-    for plane, holes, centre in zip(samples.planes, samples.holes, samples.centres, strict=True):
-        with np.errstate(invalid="ignore", over="ignore"):
-            values = np.subtract(plane, float(centre), dtype=work, order="C")
-            values *= 1 / step
-            values = values.astype(_precision(double), copy=False)
-        if holes is not None:
-            fill_smoothly(values, holes)
-        result.append(values)
-    return decorrelated(result, samples.parameters.variable.colour)
-
-
 def _in_source_units(
-    planes: list[np.ndarray], header: BrickHeader, colour: str
+    planes: list[np.ndarray], boxes: Sequence[Box], header: BrickHeader, colour: str
 ) -> list[np.ndarray]:
-    """The inverse of `_in_steps`. It overwrites `planes`."""
-    result = []
-    for plane, centre in zip(
-        decorrelated(planes, colour, inverse=True), header.centres, strict=True
-    ):
-        values: np.ndarray = plane.astype(header.work, copy=False)
-        values *= header.step
-        values += float(centre)
-        result.append(values)
-    return result
+    planes = decorrelated(planes, colour, inverse=True)
+    return list(map(header.to_source_units, range(len(planes)), planes, boxes))

@@ -77,6 +77,7 @@ class FrameLayout:
             subsampling=self.subsampling,
             bits=self.bits,
             video=True,
+            for_viewing="U" in self.letters,
         )
 
 

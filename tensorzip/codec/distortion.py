@@ -1,0 +1,92 @@
+"""How far decoded samples are off: in all, and for each index of one axis."""
+
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from tensorzip.codec.kernels.errors import error_sums
+
+SQUARES, TOTAL, LARGEST, COUNT = range(4)
+"""The rows of a table of errors, which has a column for each index of an axis."""
+LANES = 64
+
+
+class Distortion(NamedTuple):
+    squares: float = 0.0
+    """The sum of the squared errors, in a unit that keeps it finite."""
+    largest: float = 0.0
+    """The largest error, in stored units."""
+    count: int = 0  # type: ignore[assignment]
+    """How many samples are valid."""
+    tables: tuple[np.ndarray, ...] = ()
+    """A table of errors for each plane of a brick. LARGEST is in stored units."""
+
+    @classmethod
+    def of(cls, tables: Iterable[np.ndarray]) -> "Distortion":
+        tables = tuple(tables)
+        total = merged(np.hstack(tables))
+        return cls(float(total[SQUARES]), float(total[LARGEST]), int(total[COUNT]), tables)
+
+
+def total_distortion(parts: Iterable[Distortion]) -> Distortion:
+    squares, largest, counts, _ = zip(Distortion(), *parts, strict=True)
+    return Distortion(math.fsum(squares), max(largest), sum(counts))
+
+
+def errors_of(
+    original: np.ndarray, decoded: np.ndarray, holes: np.ndarray | None, work: type
+) -> np.ndarray:
+    with np.errstate(invalid="ignore", over="ignore"):
+        errors = np.subtract(decoded, original, dtype=work, order="C")
+    if holes is not None:
+        np.copyto(errors, 0, where=holes)
+    return errors
+
+
+def error_table(
+    errors: np.ndarray, missing: np.ndarray | None, unit: float, axis: int | None = None
+) -> np.ndarray:
+    """The table of a plane's errors, which has one column if there is no `axis`."""
+    table = no_errors(errors.shape, missing, axis)
+    length, inner = table.shape[1], math.prod(errors.shape[0 if axis is None else axis + 1 :])
+    # A power of two scales without rounding, so the largest error stays exact.
+    factor = 2.0 ** -min(max(math.frexp(unit)[1], -1000), 1000)
+    if inner < LANES:
+        sums = error_sums(errors.reshape(-1, 1, length * inner), factor, length * inner)
+    else:
+        sums = error_sums(errors.reshape(-1, length, inner), factor, LANES)
+    sums = sums.reshape(3, length, -1)
+    table[SQUARES] = sums[SQUARES].sum(axis=1) / (factor * unit) ** 2
+    table[TOTAL] = sums[TOTAL].sum(axis=1) / (factor * unit)
+    table[LARGEST] = sums[LARGEST].max(axis=1) / factor
+    return table
+
+
+def no_errors(shape: tuple[int, ...], missing: np.ndarray | None, axis: int | None) -> np.ndarray:
+    """The table of a plane that is exact."""
+    table = np.zeros((4, 1 if axis is None else shape[axis]))
+    table[COUNT] = math.prod(shape) // table.shape[1]
+    if missing is not None:
+        table[COUNT] -= np.count_nonzero(
+            missing, None if axis is None else other_axes(missing, axis)
+        )
+    return table
+
+
+def merged(table: np.ndarray) -> np.ndarray:
+    """All the columns of a table as one."""
+    total = table.sum(axis=1)
+    total[LARGEST] = table[LARGEST].max()
+    return total
+
+
+def add_to(table: np.ndarray, other: np.ndarray) -> None:
+    largest = np.maximum(table[LARGEST], other[LARGEST])
+    table += other
+    table[LARGEST] = largest
+
+
+def other_axes(array: np.ndarray, axis: int | None) -> tuple[int, ...]:
+    return tuple(each for each in range(array.ndim) if each != axis)
