@@ -6,6 +6,8 @@ Names are imported on first use, so that the command starts quickly.
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from tensorzip.core.forking import wait_for_imports_at_fork
+
 if TYPE_CHECKING:
     from tensorzip.api import compress, decompress, open, read_model, stats, verify
     from tensorzip.errors import (
@@ -63,6 +65,8 @@ __all__ = [
     "usable_ranks",
     "verify",
 ]
+
+wait_for_imports_at_fork()
 
 
 def __getattr__(name: str) -> Any:

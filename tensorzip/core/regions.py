@@ -5,7 +5,8 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+
+from tensorzip.core.caching import cached_property
 
 Shape = tuple[int, ...]
 Box = tuple[slice, ...]

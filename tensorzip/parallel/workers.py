@@ -19,6 +19,8 @@ from tensorzip.core.settings import whole_numbers
 
 T = TypeVar("T")
 
+_blas_lock = threading.Lock()
+
 
 @dataclass(frozen=True)
 class LazyBox:
@@ -91,8 +93,13 @@ def usable_cores() -> int:
 @cache
 def _pool(threads: int) -> ThreadPoolExecutor:
     """Kept between calls, as its threads hold the kernels' working memory."""
-    # A BLAS that is built on OpenMP has a limit for each thread.
-    return ThreadPoolExecutor(threads, "tensorzip", _set_blas_threads, (repeat(1),))
+    return ThreadPoolExecutor(threads, "tensorzip", _limit_this_thread)
+
+
+def _limit_this_thread() -> None:
+    """A BLAS that is built on OpenMP has a limit for each thread."""
+    with _blas_lock:
+        _set_blas_threads(repeat(1))
 
 
 @cache
@@ -114,13 +121,12 @@ class _BlasLimit:
     """BLAS's thread count belongs to the process, so overlapping calls share one limit."""
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
         self._users = 0
         self._before: list[int] = []
 
     @contextmanager
     def __call__(self) -> Iterator[None]:
-        with self._lock:
+        with _blas_lock:
             if not self._users:
                 self._before = [library.get_num_threads() for library in _blas_libraries()]
                 _set_blas_threads(repeat(1))
@@ -128,7 +134,7 @@ class _BlasLimit:
         try:
             yield
         finally:
-            with self._lock:
+            with _blas_lock:
                 self._users -= 1
                 if not self._users:
                     _set_blas_threads(self._before)
@@ -139,3 +145,8 @@ one_blas_thread = _BlasLimit()
 if hasattr(os, "register_at_fork"):
     # A forked child has the pools but not their threads.
     os.register_at_fork(after_in_child=_pool.cache_clear)
+    os.register_at_fork(
+        before=_blas_lock.acquire,
+        after_in_parent=_blas_lock.release,
+        after_in_child=_blas_lock.release,
+    )

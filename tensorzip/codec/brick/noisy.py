@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from functools import cached_property
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from tensorzip.codec.brick.scaling import Scaling, along, scale_codes, scales_of
 from tensorzip.codec.distortion import COUNT, SQUARES, error_table
 from tensorzip.codec.holes import fill_smoothly
 from tensorzip.codec.rounding import to_samples, work_dtype
+from tensorzip.core.caching import cached_property
 from tensorzip.core.dataset import Planes
 from tensorzip.core.noise import Noise
 from tensorzip.core.regions import whole

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import repeat
 from typing import NamedTuple
 
@@ -15,6 +14,7 @@ from tensorzip.codec.effort import Effort
 from tensorzip.codec.exact import least_exact_size
 from tensorzip.codec.holes import encode_holes, fill_smoothly, find_holes, storable_fills
 from tensorzip.codec.rounding import largest_approximable, magnitude_of, work_dtype
+from tensorzip.core.caching import cached_property
 from tensorzip.core.dataset import Planes, Variable
 
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +25,7 @@ from tensorzip.codec.kernels.sizes import size_histogram
 from tensorzip.codec.kernels.tile_coding import read_tiles, write_tiles
 from tensorzip.codec.streams import new_writer
 from tensorzip.core.binary import Parser
+from tensorzip.core.caching import cached_property
 from tensorzip.core.regions import Box, whole
 
 METHOD = 1

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -18,6 +17,7 @@ from tensorzip.codec.model.quantisers import (
 from tensorzip.codec.streams import new_reader, new_writer
 from tensorzip.core import binary, limits
 from tensorzip.core.binary import Parser, require
+from tensorzip.core.caching import cached_property
 from tensorzip.core.dataset import Variable
 from tensorzip.core.regions import Box, Shape, box_shape
 from tensorzip.core.versions import Version
