@@ -116,7 +116,7 @@ class FrameErrors:
         """Convert samples to floats, with NaN at the holes."""
         with np.errstate(invalid="ignore"):
             values = samples.astype(np.float64)
-        if (holes := find_holes(samples, self._fills)[0]) is not None:
+        if (holes := find_holes(samples, self._fills, self.variable)[0]) is not None:
             values[holes] = np.nan
         return values
 

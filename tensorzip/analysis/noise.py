@@ -53,7 +53,7 @@ def _differences(plane: np.ndarray, parameters: CodingParameters) -> np.ndarray:
     stencils = windows[
         tuple(random.integers(n, size=STENCILS) for n in windows.shape[: plane.ndim])
     ]
-    if (holes := find_holes(stencils, parameters.fills)[0]) is not None:
+    if (holes := find_holes(stencils, parameters.fills, parameters.variable)[0]) is not None:
         stencils = stencils[~holes.reshape(STENCILS, -1).any(axis=1)]
     values = stencils.astype(np.float64) / parameters.unit
     for axis, side in enumerate(sides, 1):

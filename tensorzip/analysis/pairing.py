@@ -58,7 +58,7 @@ def pieces(pair: SlabPair, variable: Variable, fills: np.ndarray) -> Iterator[Pi
         cell = (*shape[:-2], max(PIECE_SAMPLES // shape[-1], 1), PIECE_SAMPLES)
         for box in grid_boxes(shape, cell):
             original, decoded = pair.original[plane][box], pair.decoded[plane][box]
-            holes, extrema = find_holes(original, fills)
+            holes, extrema = find_holes(original, fills, variable)
             if holes is not None and not np.array_equal(
                 original[holes], decoded[holes], equal_nan=True
             ):

@@ -1,4 +1,4 @@
-"""Samples that are not data: NaN, infinities and fill values. They are kept exactly."""
+"""Samples that are not data: NaN, infinities, fill values and those out of range. All are exact."""
 
 from collections.abc import Sequence
 
@@ -24,15 +24,20 @@ def storable_fills(values: Sequence[float], dtype: np.dtype) -> np.ndarray:
     return np.array([min(each, limits[1]) for each in whole], dtype)
 
 
-def find_holes(values: np.ndarray, fills: np.ndarray) -> tuple[np.ndarray | None, np.ndarray]:
+def find_holes(
+    values: np.ndarray, fills: np.ndarray, variable: Variable
+) -> tuple[np.ndarray | None, np.ndarray]:
     """Where the holes are, if there are any, and the minimum and maximum of the other samples."""
     extrema = np.array([values.min(), values.max()])
     if values.itemsize == 8:
         # Files hold fill values as floats, so each stands for all the integers that round to it.
         fills = fills.astype(np.float64)
-    if np.isfinite(extrema).all() and not ((extrema[0] <= fills) & (fills <= extrema[1])).any():
+    is_valid = np.isfinite(extrema).all() and not variable.is_invalid(extrema).any()
+    if is_valid and not ((extrema[0] <= fills) & (fills <= extrema[1])).any():
         return None, extrema
     holes = ~np.isfinite(values)
+    if variable.valid_range:
+        holes |= variable.is_invalid(values)
     for fill in fills:
         holes |= values == fill
     if not holes.any():

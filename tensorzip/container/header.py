@@ -18,8 +18,8 @@ from tensorzip.errors import DamagedError
 DTYPES = tuple(
     map(np.dtype, ["u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f2", "f4", "f8", "?"])
 )
-FASTEST_FIRST, TRANSPOSED, EXACT, NAMED_AXES, SCALED, MODELLED, STILL, UNITS = (
-    1 << bit for bit in range(8)
+FASTEST_FIRST, TRANSPOSED, EXACT, NAMED_AXES, SCALED, MODELLED, STILL, UNITS, RANGED = (
+    1 << bit for bit in range(9)
 )
 MOST_FILL_VALUES = 64
 
@@ -117,6 +117,7 @@ def _pack_variable(variable: Variable, partition: Partition) -> bytes:
     flags |= EXACT * variable.exact | NAMED_AXES * bool(variable.axes)
     flags |= SCALED * scaled | MODELLED * bool(partition.model)
     flags |= STILL * (variable.bits > 0 and not variable.video) | UNITS * bool(variable.units)
+    flags |= RANGED * bool(variable.valid_range)
     kind = (DTYPES.index(variable.dtype), variable.bits, COLOURS.index(variable.colour))
     return b"".join(
         [
@@ -131,6 +132,7 @@ def _pack_variable(variable: Variable, partition: Partition) -> bytes:
             *map(binary.real, variable.fill_values),
             *map(binary.real, (variable.scale, variable.offset) if scaled else ()),
             binary.text(variable.units) if variable.units else b"",
+            *map(binary.real, variable.valid_range),
         ]
     )
 
@@ -166,6 +168,7 @@ def _parse_variable(parser: Parser, version: Version) -> tuple[Variable, Partiti
         bits=bits,
         video=bits > 0 and not flags & STILL,
         units=parser.text() if flags & UNITS else "",
+        valid_range=(parser.real(), parser.real()) if flags & RANGED else (),
         fill_values=fill_values,
         scale=scale,
         offset=offset,

@@ -51,6 +51,8 @@ class Variable:
     """The units of the values that users see, if the source names them."""
     fill_values: tuple[float, ...] = ()
     """Stored values that mean "missing"."""
+    valid_range: tuple[float, ...] = ()
+    """The least and the greatest stored value that is data. Any beyond them means "missing" too."""
     scale: float = 1.0
     offset: float = 0.0
     """Users see `stored * scale + offset`."""
@@ -72,6 +74,11 @@ class Variable:
     @property
     def is_scaled(self) -> bool:
         return (self.scale, self.offset) != (1, 0)
+
+    def is_invalid(self, samples: np.ndarray) -> np.ndarray:
+        """Where samples lie outside the valid range."""
+        low, high = np.array(self.valid_range or (-np.inf, np.inf))
+        return (samples < low) | (samples > high)
 
     @property
     def plane_steps(self) -> tuple[Shape, ...]:

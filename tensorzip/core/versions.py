@@ -33,7 +33,7 @@ class Version(NamedTuple):
 
 VERSIONS = (
     Version(1, "priors.txt", brick_methods=4, brick_flags=4, variable_flags=6, keeps_noise=False),
-    Version(2, "priors.txt", brick_methods=5, brick_flags=6, variable_flags=8, keeps_noise=True),
+    Version(2, "priors.txt", brick_methods=5, brick_flags=6, variable_flags=9, keeps_noise=True),
 )
 CURRENT = VERSIONS[-1]
 START_BYTES = len(CURRENT.start)

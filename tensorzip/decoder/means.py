@@ -45,7 +45,7 @@ class Means:
             np.maximum(np.arange(-(side.start % step), side.stop - side.start, step), 0)
             for side, step in sides
         ]
-        holes, extrema = find_holes(plane, self._fills)
+        holes, extrema = find_holes(plane, self._fills, self._variable)
         if holes is None:
             lengths = (np.diff(s, append=n) for s, n in zip(starts, plane.shape, strict=True))
             counts = functools.reduce(np.multiply.outer, lengths)

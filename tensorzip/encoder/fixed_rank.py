@@ -274,7 +274,7 @@ class ModelEncoder:
         return work_dtype(np.array(self._statistics.extrema).astype(self._bricks.variable.dtype))
 
     def _filled(self, plane: np.ndarray) -> np.ndarray:
-        holes = find_holes(plane, self._parameters.fills)[0]
+        holes = find_holes(plane, self._parameters.fills, self._parameters.variable)[0]
         with np.errstate(invalid="ignore"):
             values: np.ndarray = np.array(plane, self._work)
         if holes is not None:
@@ -298,7 +298,11 @@ def _measure(
         # A few frames at a time stay in the cache through all their passes.
         count, parts = max(1, CACHED_SAMPLES // values[0].size), []
         for frames in (slice(start, start + count) for start in range(0, len(values), count)):
-            holes = find_holes(plane[frames], parameters.fills)[0] if stored.has_bricks else None
+            holes = (
+                find_holes(plane[frames], parameters.fills, parameters.variable)[0]
+                if stored.has_bricks
+                else None
+            )
             decoded = to_samples(values[frames], extrema, parameters.fills)
             errors = errors_of(plane[frames], decoded, holes, work_dtype(extrema))
             parts.append(error_table(errors, holes, parameters.unit, 0))

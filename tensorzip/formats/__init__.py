@@ -49,9 +49,9 @@ def is_input(path: Path) -> bool:
     """Whether a walk through a tree should take `path` as one input."""
     if path.is_dir():
         from tensorzip.formats import images
-        from tensorzip.formats.hdf import zarr
+        from tensorzip.formats.hdf.zarr_store import comes_back_the_same
 
-        return zarr.is_array(path) if names.is_zarr(path) else images.is_stack(path, is_input)
+        return comes_back_the_same(path) if names.is_zarr(path) else images.is_stack(path, is_input)
     found = registry.by_suffix(path.name)
     if found is RAW:
         # .bin and .dat can be anything, and a detached NRRD header stands for its data file.

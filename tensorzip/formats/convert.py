@@ -132,12 +132,13 @@ def _choose(variables: Sequence[Variable], target: Format, notes: list[str]) -> 
 
 def _scaled(variable: Variable) -> Variable:
     dtype = np.result_type(variable.dtype, np.float32)
-    return replace(variable, dtype=dtype, scale=1.0, offset=0.0, fill_values=())
+    return replace(variable, dtype=dtype, scale=1.0, offset=0.0, fill_values=(), valid_range=())
 
 
 def _apply_scale(plane: np.ndarray, stored: Variable, dtype: np.dtype) -> np.ndarray:
     values = np.multiply(plane, stored.scale, dtype=np.float64)
     values += stored.offset
+    values[stored.is_invalid(plane)] = np.nan
     for fill in stored.fill_values:
         values[plane == fill] = np.nan
     return values.astype(dtype, copy=False)

@@ -5,19 +5,26 @@ import shutil
 import struct
 import zipfile
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import IO
 
 import numpy as np
 
 from tensorzip.core.dataset import BoxReader, Description, Source, Variable
+from tensorzip.core.regions import Box, Shape
 from tensorzip.errors import InputError
 from tensorzip.formats import npy
-from tensorzip.formats.common import checks, selection
+from tensorzip.formats.common import cf, checks, selection
 from tensorzip.formats.common.options import ReadOptions, WriteOptions
 from tensorzip.formats.common.sinks import WRITE_BYTES, attachment
-from tensorzip.formats.common.sources import FileSource, SlabStream, scratch_file, streamed
+from tensorzip.formats.common.sources import (
+    CHUNK_ROW_BYTES,
+    FileSource,
+    SlabStream,
+    scratch_file,
+    streamed,
+)
 from tensorzip.storage.file_array import FileArray
 
 _LOCAL_HEADER = struct.Struct("<26xHH")
@@ -30,8 +37,12 @@ def read(path: Path, options: ReadOptions) -> FileSource:
         if not all(_is_inside(member.filename) for member in members.values()):
             raise InputError("an array's name leads outside the archive; save it under another")
         headers = {name: _header(archive, member) for name, member in members.items()}
-        arrays = [selection.Array(name, h[0], h[2]) for name, h in headers.items() if h]
-        choice = selection.choose(arrays, options.variables)
+        arrays = [
+            cf.Array(name, h[0], h[2], samples=_probe(archive, members[name], h[0]))
+            for name, h in headers.items()
+            if h
+        ]
+        choice = selection.choose(arrays, options)
         variables, samples, big_endian = [], [], []
         for name, exact in choice.variables.items():
             header = headers[name]
@@ -59,6 +70,22 @@ def read(path: Path, options: ReadOptions) -> FileSource:
         description = Description("npz", tuple(variables), metadata)
         kept = {"others": others} if has_others else {}
         return FileSource(description, samples, kept, choice.notes, cleanup.pop_all())
+
+
+@dataclass(frozen=True)
+class _Loaded:
+    archive: zipfile.ZipFile
+    member: zipfile.ZipInfo
+
+    def __getitem__(self, box: Box) -> np.ndarray:
+        with self.archive.open(self.member) as file:
+            return np.lib.format.read_array(file)[box]
+
+
+def _probe(archive: zipfile.ZipFile, member: zipfile.ZipInfo, shape: Shape) -> BoxReader | None:
+    """A member is read whole to tell whether it is a grid, so volumes and huge ones are not."""
+    is_small = sum(side > 1 for side in shape) <= 2 and member.file_size <= CHUNK_ROW_BYTES
+    return _Loaded(archive, member) if is_small else None
 
 
 def _is_inside(name: str) -> bool:

@@ -107,9 +107,9 @@ TIFF = Format(
 
 
 def _hdf5() -> Functions:
-    from tensorzip.formats.hdf import hdf5_reader, hdf5_writer
+    from tensorzip.formats.hdf import hdf5_files, hdf5_reader, hdf5_writer
 
-    return Functions(hdf5_reader.read, hdf5_writer.write)
+    return Functions(hdf5_reader.read, hdf5_writer.write, paths=hdf5_files.paths)
 
 
 HDF5 = Format(
@@ -117,6 +117,7 @@ HDF5 = Format(
     _hdf5,
     (".h5", ".hdf5", ".hdf", ".he5", ".nxs", ".mat"),
     magic=((0, _HDF5_MAGIC), (512, _HDF5_MAGIC)),
+    several_files=True,
     several_variables=True,
     scale="kept",
     takes_geometry=True,
@@ -126,9 +127,9 @@ HDF5 = Format(
 
 
 def _netcdf() -> Functions:
-    from tensorzip.formats.hdf import netcdf_reader, netcdf_writer
+    from tensorzip.formats.hdf import netcdf
 
-    return Functions(netcdf_reader.read, netcdf_writer.write)
+    return Functions(netcdf.read, netcdf.write, paths=netcdf.paths)
 
 
 NETCDF = Format(
@@ -136,6 +137,7 @@ NETCDF = Format(
     _netcdf,
     (".nc", ".nc4", ".cdf", ".netcdf"),
     magic=((0, b"CDF\x01"), (0, b"CDF\x02"), (0, b"CDF\x05")),
+    several_files=True,
     several_variables=True,
     scale="kept",
     takes_geometry=True,
@@ -144,9 +146,9 @@ NETCDF = Format(
 
 
 def _zarr() -> Functions:
-    from tensorzip.formats.hdf import zarr
+    from tensorzip.formats.hdf import zarr, zarr_store
 
-    return Functions(zarr.read, zarr.write, paths=zarr.paths)
+    return Functions(zarr.read, zarr.write, paths=zarr_store.paths)
 
 
 ZARR = Format(

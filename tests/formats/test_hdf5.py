@@ -56,7 +56,7 @@ def test_everything_comes_back(tmp_path, rich):
     assert [name for name, v in variables.items() if not v.exact] == ["packed", "run/field"]
     packed = variables["packed"]
     assert (packed.scale, packed.offset, packed.fill_values) == (0.5, 3, (-9,))
-    assert "external link far" in decoded.notes[-1]
+    assert "only the link is kept" in decoded.notes[-1]
     with h5py.File(rich) as old, h5py.File(decoded.write(tmp_path)) as new:
 
         def compare(name, item):

@@ -121,8 +121,8 @@ def test_zarr_keeps_its_layout(tmp_path, settings):
     new = zarr.open_array(decoded.write(tmp_path))
     np.testing.assert_array_equal(new[:], array)
     assert (new.chunks, new.shards, dict(new.attrs)) == (old.chunks, old.shards, {"a": 1})
-    assert bool(decoded.notes) == ("filters" in settings)
-    assert decoded.notes or new.metadata == zarr.open_array(tmp_path / "a").metadata
+    assert not decoded.notes
+    assert new.metadata == zarr.open_array(tmp_path / "a").metadata
 
 
 @pytest.mark.parametrize("version", [2, 3])
@@ -141,6 +141,7 @@ def test_zarr_never_runs_pickle_or_takes_stored_paths(tmp_path):
     zarr.create_array(tmp_path / "a", data=noise((4, 4)), zarr_format=2)
     decoded = Decoded(tmp_path / "a")
     documents = json.loads(decoded.kept["documents"])
+    documents[".zarray"] = json.loads(documents[".zarray"])
     documents[".zarray"]["filters"] = [{"id": "pickle"}]
     decoded.kept["documents"] = json.dumps({**documents, "../x": {}}).encode()
     result = decoded.write(tmp_path)

@@ -56,6 +56,7 @@ def read_variable(fields):
     v.fill_values = fields.reals(fields.varint())
     v.scale, v.offset = fields.reals(2) if flags & 16 else (1.0, 0.0)
     v.units = fields.text() if flags & 128 else ""
+    v.valid_range = fields.reals(2) if flags & 256 else None
     v.plane_steps = [
         [1] * (axes - 2) + (subsampling if letter in "UV" else [1, 1]) for letter in v.colour or "Y"
     ]

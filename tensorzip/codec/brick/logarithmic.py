@@ -110,7 +110,9 @@ def _shift(variable: Variable) -> float:
 
 
 def _of_logs(variable: Variable, dtype: np.dtype) -> Variable:
-    return replace(variable, dtype=dtype, fill_values=(), bits=0, scale=1.0, offset=0.0)
+    return replace(
+        variable, dtype=dtype, fill_values=(), valid_range=(), bits=0, scale=1.0, offset=0.0
+    )
 
 
 def _samples(

@@ -56,7 +56,7 @@ class BrickSamples:
 
     def __init__(self, planes: Planes, parameters: CodingParameters) -> None:
         self.planes, self.parameters = planes, parameters
-        found = [find_holes(plane, parameters.fills) for plane in planes]
+        found = [find_holes(plane, parameters.fills, parameters.variable) for plane in planes]
         self.missing = [holes for holes, _ in found]
         """For each plane, the samples that are not data, if it has any."""
         self.holes = list(self.missing)
@@ -73,7 +73,9 @@ class BrickSamples:
         fills = np.append(self.parameters.fills, storable_fills(values, self.extrema.dtype))
         for index, (plane, (low, high)) in enumerate(zip(self.planes, self.extrema, strict=True)):
             if any(low <= value <= high for value in values):
-                self.holes[index], self.extrema[index] = find_holes(plane, fills)
+                self.holes[index], self.extrema[index] = find_holes(
+                    plane, fills, self.parameters.variable
+                )
 
     @cached_property
     def centres(self) -> np.ndarray:

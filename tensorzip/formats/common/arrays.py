@@ -33,3 +33,10 @@ def full_planes(variable: Variable, planes: Planes, box: Box) -> Planes:
 def interleave(planes: Planes) -> np.ndarray:
     """Colour planes on a last axis; a single plane as it is."""
     return np.stack(planes, axis=-1) if len(planes) > 1 else planes[0]
+
+
+def valid_extremes(variable: Variable, samples: np.ndarray) -> tuple[float, ...]:
+    """The least and the greatest of the samples that are not missing, or nothing."""
+    missing = np.isin(samples, variable.fill_values) | variable.is_invalid(samples)
+    valid = samples[np.isfinite(samples) & ~missing]
+    return (valid.min().item(), valid.max().item()) if valid.size else ()

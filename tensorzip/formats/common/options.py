@@ -17,6 +17,8 @@ class ReadOptions:
     offset: int = 0
     variables: tuple[str, ...] = ()
     """The arrays to take as data from a file that holds several; nothing lets the reader choose."""
+    as_data: tuple[str, ...] = ()
+    """Arrays that are data too, whatever their kind. A file need not hold them."""
     audio: bool = True
     outside: bool = False
     """Files that the input points to may lie outside its folder."""

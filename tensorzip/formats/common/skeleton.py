@@ -26,7 +26,7 @@ from tensorzip.core.dataset import Slab, Source, Variable
 from tensorzip.core.regions import Shape, grid_boxes
 from tensorzip.errors import InputError
 from tensorzip.formats.common import checks
-from tensorzip.formats.common.arrays import interleave
+from tensorzip.formats.common.arrays import interleave, valid_extremes
 from tensorzip.formats.common.sinks import WRITE_BYTES, attachment, write_array
 from tensorzip.formats.common.sources import scratch_file
 from tensorzip.storage.regrouping import regrouped
@@ -121,6 +121,11 @@ class Skeleton:
         """Whether the source is all of the file, and not a region or some of its variables."""
         variables = self._source.description.variables
         return len(variables) == len(self._placements) and not any(v.region for v in variables)
+
+    def lacks(self, offset: int) -> bool:
+        """Whether the byte at `offset` is part of a sample."""
+        gap = int(np.searchsorted(self._starts, offset, "right")) - 1
+        return bool(offset >= self._stops[gap])
 
     def read(self, offset: int, count: int) -> bytes:
         """Bytes of the file, with zeros for samples."""
@@ -254,8 +259,7 @@ def _watched(slabs: Iterator[Slab], variable: Variable, found: list[float]) -> I
     """Pass the slabs on, and add the extremes of each to `found`."""
     for slab in slabs:
         for plane in slab.planes:
-            valid = plane[np.isfinite(plane) & ~np.isin(plane, variable.fill_values)]
-            found += (valid.min().item(), valid.max().item()) if valid.size else ()
+            found += valid_extremes(variable, plane)
         yield slab
 
 

@@ -1,60 +1,145 @@
-"""The length that a netCDF-3 header calls for. The library reads zeros past a file's end."""
+"""netCDF-3, whose samples lie uncompressed at known places. All its other bytes are kept."""
 
-import math
-from typing import BinaryIO
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, BinaryIO
 
-_TYPE_BYTES = {1: 1, 2: 1, 3: 2, 4: 4, 5: 4, 6: 8, 7: 1, 8: 2, 9: 4, 10: 8, 11: 8}
+import numpy as np
 
-
-def required_bytes(file: BinaryIO) -> int:
-    """Where the last sample ends, or 0 for a file of another kind."""
-    magic = file.read(4)
-    if magic not in (b"CDF\x01", b"CDF\x02", b"CDF\x05"):
-        return 0
-    count_bytes, offset_bytes = {1: (4, 4), 2: (4, 8), 5: (8, 8)}[magic[3]]
-
-    def number(size: int = count_bytes) -> int:
-        field = file.read(size)
-        if len(field) < size:
-            raise EOFError("the header ends early")
-        return int.from_bytes(field, "big")
-
-    def skip_values(itemsize: int = 1) -> None:
-        file.seek(_padded(number() * itemsize), 1)
-
-    def entries() -> range:
-        number(4)  # The tag that says what is listed.
-        return range(number())
-
-    def skip_attributes() -> None:
-        for _ in entries():
-            skip_values()
-            skip_values(_TYPE_BYTES[number(4)])
-
-    records, lengths = number(), []
-    for _ in entries():
-        skip_values()
-        lengths.append(number())
-    skip_attributes()
-    ends, in_records = [0], []
-    for _ in entries():
-        skip_values()
-        shape = [lengths[number()] for _ in range(number())]
-        skip_attributes()
-        size = _TYPE_BYTES[number(4)] * math.prod(filter(None, shape))
-        number()  # The size again, which overflows for large variables.
-        end = number(offset_bytes) + size
-        if 0 in shape:
-            in_records.append((end, size))
-        else:
-            ends.append(end)
-    sizes = [size for _, size in in_records]
-    record_bytes = sizes[0] if len(sizes) == 1 else sum(map(_padded, sizes))
-    is_streamed = records == 256**count_bytes - 1
-    if records and not is_streamed:
-        ends += [end + (records - 1) * record_bytes for end, _ in in_records]
-    return max(ends)
+from tensorzip.core.dataset import Description, Source
+from tensorzip.core.regions import Shape
+from tensorzip.formats import opaque
+from tensorzip.formats.common import cf, checks, selection, skeleton, support
+from tensorzip.formats.common.options import ReadOptions
+from tensorzip.formats.common.sources import FileSource, scratch_file
+from tensorzip.formats.hdf import structure
+from tensorzip.formats.hdf.netcdf3_header import Attribute, Entry, Header, parse
+from tensorzip.formats.hdf.structure import Node
+from tensorzip.formats.hdf.values import Packer, pack_type
+from tensorzip.storage.file_array import FileArray
 
 
-def _padded(size: int) -> int:
-    return -(-size // 4) * 4
+@dataclass(frozen=True)
+class _Samples(FileArray):
+    """In a record variable, the other variables' values lie between the frames."""
+
+    record_bytes: int = 0
+
+    @property
+    def _strides(self) -> Shape:
+        strides = super()._strides
+        return (self.record_bytes or strides[0], *strides[1:])
+
+
+def read(path: Path, options: ReadOptions) -> FileSource:
+    with ExitStack() as cleanup, checks.reading("the netCDF file"), open(path, "rb") as file:
+        header = parse(file)
+        entries = {entry.name: entry for entry in header.entries}
+        samples = {
+            name: _Samples(path, entry.shape, entry.dtype, entry.offset, entry.record_bytes)
+            for name, entry in entries.items()
+        }
+        arrays = {name: _array(entry, samples[name]) for name, entry in entries.items()}
+        choice = selection.choose(list(arrays.values()), options)
+        if not choice.variables:
+            return opaque.read(path, options)
+        kept: Any = not choice.dropped and skeleton.keep(
+            partial(open, path, "rb"), [_placement(entries[name]) for name in choice.variables]
+        )
+        if not kept:
+            values = cleanup.enter_context(scratch_file())
+            tree = _tree(file, header, set(choice.variables), choice.dropped, values)
+            kept = structure.attachments(tree, values)
+        variables = tuple(
+            cf.describe(arrays[name], exact, cf.netcdf_fill(arrays[name]))
+            for name, exact in choice.variables.items()
+        )
+        readers = [samples[name] for name in choice.variables]
+        description = Description("netcdf", variables)
+        return FileSource(description, readers, kept, choice.notes, cleanup.pop_all())
+
+
+def _placement(entry: Entry) -> skeleton.Placement:
+    runs = entry.runs
+    return skeleton.Placement(np.arange(runs.start, runs.stop, runs.step), entry.run_bytes, True)
+
+
+def _array(entry: Entry, samples: _Samples | None = None) -> cf.Array:
+    attributes, dtype = _values(entry.attributes), checks.native(entry.dtype)
+    return cf.Array(entry.name, entry.shape, dtype, attributes, entry.dimensions, samples=samples)
+
+
+def _values(attributes: dict[str, Attribute]) -> dict[str, Any]:
+    return {
+        key: structure.text_or_bytes(values.tobytes().rstrip(b"\0"))
+        if values.dtype.kind == "S"
+        else values.astype(checks.native(values.dtype))
+        for key, (values, _) in attributes.items()
+    }
+
+
+def restore(source: Source, kept: skeleton.Skeleton, path: Path) -> None:
+    """Write the whole file, with `actual_range` made true of samples that were altered."""
+    entries = {entry.name: entry for entry in parse(kept.hollow()).entries}
+    ranges = {
+        index: entries[variable.name].attributes[cf.ACTUAL_RANGE]
+        for index, variable in enumerate(source.description.variables)
+        if cf.is_range_stale(source, variable, entries[variable.name].attributes)
+    }
+
+    def patch(file: BinaryIO, extremes: list[skeleton.Extremes]) -> None:
+        for index, (old, offset) in ranges.items():
+            file.seek(offset)
+            variable = source.description.variables[index]
+            file.write(cf.actual_range(old, variable, extremes[index]).tobytes())
+
+    kept.write(path, patch if ranges else None)
+
+
+def stored_tree(source: Source, kept: skeleton.Skeleton, values: BinaryIO) -> Node:
+    """The tree that a part of the file, or a copy in another data model, is written from."""
+    file = kept.hollow()
+    header = parse(file)
+    hollowed = {entry.name for entry in header.entries if entry.runs and kept.lacks(entry.offset)}
+    return _tree(file, header, hollowed, set(), values)
+
+
+def _tree(
+    file: BinaryIO, header: Header, variables: set[str], dropped: set[str], values: BinaryIO
+) -> Node:
+    packer = Packer(values)
+    bounds = support.bounds_among(list(map(_array, header.entries)))
+
+    def packed(attributes: dict[str, Attribute]) -> Node:
+        return {key: packer.pack(value) for key, value in _values(attributes).items()}
+
+    def node(entry: Entry) -> Node:
+        found = {
+            "name": entry.name,
+            "type": pack_type(checks.native(entry.dtype)),
+            "shape": entry.shape,
+            "dimensions": entry.dimensions,
+            "attributes": packed(entry.attributes),
+            "bounds": entry.name in bounds,
+        }
+        if entry.name not in variables:
+            array = _whole(file, entry)
+            found["blocks"] = structure.pack_blocks(packer, array, array.shape, array.itemsize)
+        return found
+
+    root = {"name": "", "dimensions": header.dimensions, "unlimited": header.unlimited}
+    return {
+        "model": header.model,
+        "groups": [root | {"attributes": packed(header.attributes)}],
+        "arrays": [node(entry) for entry in header.entries if entry.name not in dropped],
+    }
+
+
+def _whole(file: BinaryIO, entry: Entry) -> np.ndarray:
+    content = bytearray()
+    for start in entry.runs:
+        file.seek(start)
+        content += file.read(entry.run_bytes)
+    return np.ndarray(entry.shape, entry.dtype, content).astype(checks.native(entry.dtype))

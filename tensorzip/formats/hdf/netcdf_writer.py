@@ -1,18 +1,17 @@
-"""Writes netCDF 3 and 4."""
+"""Writes netCDF 3 and 4 from a tree, through the library."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
 from tensorzip.core import extras
 from tensorzip.core.dataset import Source
 from tensorzip.errors import OutputError
-from tensorzip.formats.common import checks
-from tensorzip.formats.common.options import WriteOptions
-from tensorzip.formats.common.sources import OpenFile, scratch_file
+from tensorzip.formats.common import cf, checks
+from tensorzip.formats.common.sources import OpenFile
 from tensorzip.formats.hdf import structure
 from tensorzip.formats.hdf.structure import Node, OutputArray
 from tensorzip.formats.hdf.values import Unpacker
@@ -22,28 +21,24 @@ netcdf = extras.require("netCDF4", "netcdf", "netCDF")
 COMPRESSIONS = ("zlib", "zstd", "bzip2")
 
 
-def write(source: Source, path: Path, options: WriteOptions, model: str = "") -> list[str]:
-    """Write the stored data model, such as NETCDF3_CLASSIC, unless `model` names another."""
-    notes: list[str] = []
-    with scratch_file() as values:
-        tree = structure.load(source, values, notes)
-        arrays, unpacker = structure.output_arrays(tree, source), Unpacker(values)
-        model = model or tree.get("model", "NETCDF4")
+def write_tree(source: Source, tree: Node, values: BinaryIO, path: Path, model: str) -> None:
+    arrays, unpacker = structure.output_arrays(tree, source), Unpacker(values)
+    with OpenFile.lock:
+        root = netcdf.Dataset(str(path.absolute()), "w", format=model)
+    try:
         with OpenFile.lock:
-            root = netcdf.Dataset(str(path.absolute()), "w", format=model)
-        try:
-            with OpenFile.lock:
-                targets = _define(root, tree, arrays, unpacker)
-            for array, target in zip(arrays, targets, strict=True):
-                for box, block in array.blocks(source, unpacker, path.parent):
-                    with _writing():
-                        target[box] = block
+            targets = _define(root, tree, arrays, unpacker)
+        for array, target in zip(arrays, targets, strict=True):
+            for box, block in array.blocks(source, unpacker, path.parent):
+                with _writing():
+                    target[box] = block
+            with _writing():
+                if array.extremes and not isinstance(target.actual_range, str | list):
+                    target.setncattr(cf.ACTUAL_RANGE, array.new_range(source, target.actual_range))
                 if array.chunks:
-                    with OpenFile.lock:
-                        target.set_var_chunk_cache(size=0)
-        finally:
-            _close(root)
-    return notes
+                    target.set_var_chunk_cache(size=0)
+    finally:
+        _close(root)
 
 
 @contextmanager
@@ -133,6 +128,8 @@ def _define_array(group: Any, array: OutputArray, axes: list[Any], unpacker: Unp
         datatype = checks.widened(unpacker.dtype(node["type"]))
         endian = "big" if checks.is_big_endian(datatype) else "native"
     checks.check_stored(node.get("compression") in (None, *COMPRESSIONS), "netCDF compression")
+    fill = attributes.pop("_FillValue", None)
+    is_misfit = isinstance(datatype, np.dtype) and not _holds(datatype, fill)
     target = group.createVariable(
         node["name"].rpartition("/")[2],
         datatype,
@@ -143,12 +140,26 @@ def _define_array(group: Any, array: OutputArray, axes: list[Any], unpacker: Unp
         fletcher32=bool(node.get("checksum")),
         chunksizes=array.chunks,
         endian=endian,
-        fill_value=attributes.pop("_FillValue", False if node.get("no_fill") else None),
+        fill_value=False if is_misfit or (fill is None and node.get("no_fill")) else fill,
     )
+    if is_misfit:
+        # The library would cast it, and so turn NaN into 0. It does not check a renamed attribute.
+        target.setncattr("_FillValue_", fill)
+        target.renameAttribute("_FillValue_", "_FillValue")
     target.set_auto_maskandscale(False)
     target.set_auto_chartostring(False)
     _set_attributes(target, attributes)
     return target
+
+
+def _holds(dtype: np.dtype, fill: Any) -> bool:
+    """Whether a fill value, if there is one, means the same once it has the variable's type."""
+    if fill is None or dtype.kind not in "iuf":
+        return True
+    if isinstance(fill, str | bytes) or np.size(fill) != 1:
+        return False
+    with np.errstate(all="ignore"):
+        return np.array_equal(np.asarray(fill).astype(dtype), fill, equal_nan=True)
 
 
 def _attributes(node: Node, unpacker: Unpacker) -> dict[str, Any]:

@@ -9,7 +9,7 @@ import json
 import math
 import shutil
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -17,13 +17,15 @@ import numpy as np
 
 from tensorzip.core.dataset import SLAB_BYTES, Source, Variable
 from tensorzip.core.regions import Shape
-from tensorzip.formats.common import checks, selection
-from tensorzip.formats.common.arrays import user_shape
+from tensorzip.formats.common import cf, checks
+from tensorzip.formats.common.arrays import user_shape, valid_extremes
 from tensorzip.formats.common.sinks import attachment, attachment_bytes, user_blocks
 from tensorzip.formats.hdf.values import Packer, Unpacker, pack_type
 
 Node = dict[str, Any]
 
+BEYOND_NETCDF = "HDF5"
+"""The data model of a netCDF-4 file that holds things which only HDF5 has."""
 _CHUNK_BYTES = 256 << 20
 _NEW_CHUNK_SIDE = 64
 
@@ -36,6 +38,11 @@ def pack_blocks(packer: Packer, array: Any, shape: Shape, itemsize: int) -> list
         return []
     rows = max(1, SLAB_BYTES // (math.prod(shape[1:]) * itemsize))
     return [packer.pack(array[start : start + rows]) for start in range(0, shape[0], rows)]
+
+
+def text_or_bytes(content: bytes) -> str | bytes:
+    """Text that is not ASCII is kept as its bytes, because older files are not all UTF-8."""
+    return content.decode() if content.isascii() else content
 
 
 def attachments(tree: Node, values: BinaryIO) -> dict[str, bytes | BinaryIO]:
@@ -51,7 +58,11 @@ def load(source: Source, values: BinaryIO, notes: list[str]) -> Node:
             notes.append("the attributes, coordinates and small arrays are lost")
         return _plain_tree(source, Packer(values))
     shutil.copyfileobj(stream or io.BytesIO(), values)
-    tree = json.loads(content)
+    return fitted(json.loads(content), source)
+
+
+def fitted(tree: Node, source: Source) -> Node:
+    """The tree with just the variables that the source has, checked against them."""
     variables = {variable.name: variable for variable in source.description.variables}
     # A partial decode may leave variables out.
     tree["arrays"] = [a for a in tree["arrays"] if "blocks" in a or a["name"] in variables]
@@ -66,7 +77,7 @@ def load(source: Source, values: BinaryIO, notes: list[str]) -> Node:
 
 def plain_attributes(source: Source, variable: Variable) -> dict[str, Any]:
     """What another format knew about a variable, as attributes."""
-    attributes = selection.attributes_for(variable)
+    attributes = cf.attributes_for(variable)
     if place := source.carried_geometry:
         attributes["spacing_xyz"] = np.array(place.spacing)
         attributes.update(checks.without_defaults(spacing_unit=place.unit))
@@ -86,7 +97,7 @@ def new_chunks(variable: Variable) -> Shape:
     """A converted variable's chunks are cubes, unless a row of them would be too much to hold."""
     frames = max(1, min(_NEW_CHUNK_SIDE, SLAB_BYTES * variable.shape[0] // variable.nbytes))
     inner = variable.shape[1:]
-    side = round((_NEW_CHUNK_SIDE**3 / frames) ** (1 / len(inner)))
+    side = round((_NEW_CHUNK_SIDE**3 / frames) ** (1 / max(1, len(inner))))
     cell = tuple(map(min, (frames, *[side] * len(inner)), variable.shape))
     return (cell[::-1] if variable.transposed else cell) + user_shape(variable)[len(cell) :]
 
@@ -131,6 +142,8 @@ class OutputArray:
     """Its place among the source's variables, if it is one."""
     cuts: tuple[range | None, ...]
     """For each axis, the part that a partial decode gave, or None for the whole of it."""
+    extremes: list[float] = field(default_factory=list)
+    """Those of each block of a variable, gathered only where its `actual_range` is stale."""
 
     @property
     def chunks(self) -> Shape | None:
@@ -147,7 +160,11 @@ class OutputArray:
     ) -> Iterator[tuple[Any, np.ndarray]]:
         """The index and the values of each part of the array."""
         if self.index is not None:
-            yield from user_blocks(source, self.index, self.chunks, scratch)
+            variable = source.description.variables[self.index]
+            is_stale = cf.is_range_stale(source, variable, self.node.get("attributes", {}))
+            for box, block in user_blocks(source, self.index, self.chunks, scratch):
+                self.extremes.extend(valid_extremes(variable, block) if is_stale else ())
+                yield box, block
             return
         blocks = map(unpacker.unpack, self.node["blocks"])
         if any(self.cuts) and self.node["blocks"]:
@@ -156,6 +173,12 @@ class OutputArray:
         for block in blocks:
             yield slice(start, start + len(block)) if self.shape else ..., block
             start += len(block) if self.shape else 0
+
+    def new_range(self, source: Source, old: Any) -> np.ndarray:
+        """The `actual_range` of a variable that has `extremes`."""
+        assert self.index is not None
+        variable = source.description.variables[self.index]
+        return cf.actual_range(np.asarray(old), variable, (min(self.extremes), max(self.extremes)))
 
     def _reduce(self, values: np.ndarray) -> np.ndarray:
         """Floats are averaged like the samples, bounds are joined, and others are picked."""

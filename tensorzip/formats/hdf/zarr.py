@@ -3,8 +3,9 @@
 import base64
 import json
 import math
+import os
 import struct
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,58 +15,27 @@ from tensorzip.core import extras
 from tensorzip.core.dataset import Description, Source, Variable
 from tensorzip.core.regions import Box
 from tensorzip.errors import InputError, listing
-from tensorzip.formats.common import checks, selection
-from tensorzip.formats.common.arrays import user_shape
+from tensorzip.formats.common import cf, checks, outside, selection
+from tensorzip.formats.common.arrays import user_shape, valid_extremes
 from tensorzip.formats.common.options import ReadOptions, WriteOptions
 from tensorzip.formats.common.sinks import attachment_bytes, user_blocks
 from tensorzip.formats.common.sources import FileSource, chunked
-from tensorzip.formats.hdf import structure
+from tensorzip.formats.hdf import structure, zarr_store
+from tensorzip.formats.hdf.zarr_store import DOCUMENTS, inexact_codecs, is_array, main_of
 
-_DOCUMENTS = ("zarr.json", ".zarray", ".zattrs")
-# Codecs that change no sample and run no code. Others, such as pickle, are never written.
-_EXACT_CODECS = {
-    "adler32", "blosc", "bytes", "bz2", "crc32", "crc32c", "fletcher32", "gzip", "lz4", "lzma",
-    "sharding_indexed", "shuffle", "transpose", "zlib", "zstd",
-}  # fmt: skip
 _CHUNK_BYTES = 1 << 30
+# So many of a group's arrays are asked whether one of them is a coordinate.
+_NEIGHBOURS = 256
 
 
 def _library() -> Any:
     return extras.require("zarr", "zarr", "Zarr")
 
 
-def paths(path: Path) -> list[Path]:
-    return sorted(entry for entry in path.rglob("*") if entry.is_file())
-
-
-def is_array(folder: Path) -> bool:
-    document = folder / "zarr.json"
-    try:
-        return json.loads(document.read_bytes())["node_type"] == "array"
-    except (OSError, ValueError, LookupError, TypeError):
-        return (folder / ".zarray").is_file() or document.is_file()
-
-
 def _open(path: Path, mode: str) -> Any:
     # An explicit store, since zarr would take a path with "::" or "://" for a URL.
     store = _library().storage.LocalStore(path, read_only=mode == "r")
     return _library().open_array(store, mode=mode)
-
-
-def _codecs(document: Any) -> set[str]:
-    """The names of all codecs in an array's document, those inside shards too."""
-    nested = ("codecs", "index_codecs", "filters")
-    listed = [codec for key in nested for codec in document.get(key) or ()]
-    names = set()
-    for codec in filter(None, [*listed, document.get("compressor")]):
-        codec = {"name": codec} if isinstance(codec, str) else codec
-        names |= {codec[key].removeprefix("numcodecs.") for key in ("id", "name") if key in codec}
-        names |= _codecs(codec.get("configuration", {}))
-    return names
-
-
-def _main(documents: dict[str, Any]) -> dict[str, Any]:
-    return documents.get("zarr.json") or documents[".zarray"]
 
 
 @dataclass(frozen=True)
@@ -80,45 +50,71 @@ class _ZarrReader:
 def read(path: Path, options: ReadOptions) -> FileSource:
     if not path.is_dir():
         raise InputError("a Zarr array is a folder; unpack this file first")
-    if not is_array(path):
-        path = _member(path, options.one_variable("a Zarr group"))
+    name = "" if is_array(path) else _member(path, options.one_variable("a Zarr group"))
+    folder = path / name
+    notes = _check_files(folder, path, options)
     with checks.reading("the Zarr metadata"):
-        found = [name for name in _DOCUMENTS if (path / name).is_file()]
-        documents = {name: json.loads((path / name).read_bytes()) for name in found}
-        others = _codecs(_main(documents)) - _EXACT_CODECS
+        texts = zarr_store.texts_in(folder)
+        documents = {key: json.loads(text) for key, text in texts.items()}
+        others = inexact_codecs(main_of(documents))
         if "pickle" in others:
             raise InputError("its chunks are pickles, which can run code; save it without them")
-        array = _open(path, "r")
-        variable = _describe(array)
-    notes = [f"comes back without the codecs {listing(sorted(others))}"] if others else []
-    kept = {"documents": json.dumps(documents, separators=(",", ":")).encode()}
+        array = _open(folder, "r")
+        variable = replace(_describe(folder, documents, array, options), name=name)
+    notes += [f"comes back without the codecs {listing(sorted(others))}"] if others else []
+    notes += ["kept exactly, as not data (--variable NAME overrides)"] * variable.exact
+    kept = {"documents": json.dumps(texts, separators=(",", ":")).encode()}
     samples = chunked(_ZarrReader(array), variable, array.chunks)
     return FileSource(Description("zarr", (variable,)), [samples], kept, notes)
 
 
-def _member(group: Path, wanted: str | None) -> Path:
-    folders = (document.parent for name in _DOCUMENTS[:2] for document in group.rglob(name))
-    arrays = {str(folder.relative_to(group)): folder for folder in folders if is_array(folder)}
-    if wanted not in arrays:
+def _member(group: Path, wanted: str | None) -> str:
+    folders = (document.parent for name in DOCUMENTS[:2] for document in group.rglob(name))
+    arrays = {folder.relative_to(group).as_posix() for folder in folders if is_array(folder)}
+    if wanted is None or wanted.strip("/") not in arrays:
         raise InputError(
             f"this is a Zarr group; use --recursive, or --variable with one of its arrays: "
             f"{listing(sorted(arrays), 12)}"
         )
-    return arrays[wanted]
+    return wanted.strip("/")
 
 
-def _describe(array: Any) -> Variable:
-    attributes = dict(array.attrs)
-    v2_axes = attributes.get("_ARRAY_DIMENSIONS")
-    axes = getattr(array.metadata, "dimension_names", None) or v2_axes or ()
-    named = len(axes) == array.ndim and all(isinstance(axis, str) and axis for axis in axes)
+def _check_files(folder: Path, given: Path, options: ReadOptions) -> list[str]:
+    """The library would take a link that leads nowhere for a chunk of fill values."""
+    strays, notes, home = [], [], os.path.realpath(given)
+    for file in zarr_store.files_in(folder):
+        key = file.relative_to(given)
+        if not zarr_store.is_part(file, folder):
+            strays.append(key)
+        elif not file.is_file():
+            raise InputError(f"{key} is a link to a file that is absent; fetch or restore it")
+        elif not Path(os.path.realpath(file)).is_relative_to(home):
+            notes.append(outside.check_inside(key, given, options))
+    notes[1:] = [f"and from {len(notes) - 1} more files outside it"] if notes[1:] else []
+    if strays:
+        notes.append(f"no part of the array, and stored only by --recursive: {listing(strays)}")
+    return notes
+
+
+def _describe(folder: Path, documents: Any, array: Any, options: ReadOptions) -> Variable:
+    folder = Path(os.path.abspath(folder))
+    found = zarr_store.array_of(folder.name, documents)
+    attributes, is_label = dict(found.attributes), zarr_store.is_label_image(folder)
     fill = attributes.get("_FillValue")
     if isinstance(fill, str) and len(fill) == 12:  # xarray stores a double in base64.
         attributes["_FillValue"] = struct.unpack("<d", base64.b64decode(fill))[0]
+    samples = _ZarrReader(array)
+    found = replace(
+        found, dtype=array.dtype, attributes=attributes, is_code=is_label, samples=samples
+    )
+    is_data = (
+        options.variables
+        or selection.is_named_as_data(found, options)
+        or found.name in selection.data_among([found, *zarr_store.neighbours(folder, _NEIGHBOURS)])
+    )
     # Zero is only the usual background, except to xarray's version 2 arrays.
-    default_fill = array.fill_value if array.fill_value or v2_axes else None
-    found = selection.Array("", array.shape, array.dtype, attributes, tuple(axes) if named else ())
-    return selection.describe(found, False, default_fill)
+    is_missing = array.fill_value or "_ARRAY_DIMENSIONS" in attributes
+    return cf.describe(found, not is_data, array.fill_value if is_missing else None)
 
 
 def write(source: Source, path: Path, options: WriteOptions) -> list[str]:
@@ -133,8 +129,16 @@ def write(source: Source, path: Path, options: WriteOptions) -> list[str]:
         array = _restore(json.loads(content), variable, path)
         if variable.region and set(array.attrs) - {"_ARRAY_DIMENSIONS"}:
             notes.append("the attributes still describe the whole array")
+    if array.fill_value is None:  # Then an absent chunk has no defined value.
+        zarr, config = _library(), {"write_empty_chunks": True}
+        array = zarr.Array(zarr.AsyncArray(array.metadata, array.store_path, config))
+    is_stale, extremes = cf.is_range_stale(source, variable, array.attrs), list[float]()
     for box, block in user_blocks(source, 0, array.shards or array.chunks, path.parent):
+        extremes += valid_extremes(variable, block) if is_stale else ()
         array[box] = block
+    if extremes and isinstance(old := array.attrs[cf.ACTUAL_RANGE], list):
+        new = cf.actual_range(np.array(old), variable, (min(extremes), max(extremes)))
+        array.attrs[cf.ACTUAL_RANGE] = new.tolist()
     return notes
 
 
@@ -156,24 +160,34 @@ def _create(source: Source, path: Path) -> Any:
     )
 
 
-def _restore(documents: dict[str, Any], variable: Variable, path: Path) -> Any:
-    main = _main(documents)
+def _restore(stored: dict[str, Any], variable: Variable, path: Path) -> Any:
+    """Each stored document is its text, or in format version 1 the object that it held."""
+    texts = {
+        name: each if isinstance(each, str) else json.dumps(each, indent=2)
+        for name, each in stored.items()
+        if name in DOCUMENTS
+    }
+    name = "zarr.json" if "zarr.json" in texts else ".zarray"
+    if name == "zarr.json":
+        texts.pop(".zarray", None)  # Only one description is checked, so only that is written.
+    main = json.loads(texts[name])
     checks.check_stored(tuple(main["shape"]) == variable.full_shape, "Zarr shape")
-    main["shape"] = variable.shape
-    if _codecs(main) - _EXACT_CODECS and "zarr.json" in documents:
-        endian = {"name": "bytes", "configuration": {"endian": "little"}}
-        main["codecs"] = [
-            endian,
-            {"name": "zstd", "configuration": {"level": 0, "checksum": False}},
-        ]
-    elif _codecs(main) - _EXACT_CODECS:
-        main.update(filters=None, compressor={"id": "zstd", "level": 0})
-    checks.check_stored(not _codecs(main) - _EXACT_CODECS, "list of Zarr codecs")
-    for name in _DOCUMENTS:
-        if name in documents and (name == "zarr.json" or "zarr.json" not in documents):
-            (path / name).write_text(json.dumps(documents[name], indent=2))
+    if variable.region or inexact_codecs(main):
+        main["shape"] = variable.shape
+        main |= _plain_codecs(name) if inexact_codecs(main) else {}
+        texts[name] = json.dumps(main, indent=2)
+    checks.check_stored(not inexact_codecs(main), "list of Zarr codecs")
+    for name, text in texts.items():
+        (path / name).write_bytes(text.encode())
     array = _open(path, "r+")
     chunk_bytes = math.prod(array.shards or array.chunks) * array.dtype.itemsize
     fits = 0 < chunk_bytes <= max(_CHUNK_BYTES, 8 * variable.nbytes)
     checks.check_stored(fits and array.dtype.itemsize == variable.dtype.itemsize, "Zarr layout")
     return array
+
+
+def _plain_codecs(document: str) -> dict[str, Any]:
+    if document == ".zarray":
+        return {"filters": None, "compressor": {"id": "zstd", "level": 0}}
+    endian = {"name": "bytes", "configuration": {"endian": "little"}}
+    return {"codecs": [endian, {"name": "zstd", "configuration": {"level": 0, "checksum": False}}]}

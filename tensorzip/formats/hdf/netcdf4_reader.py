@@ -1,8 +1,8 @@
-"""Reads netCDF 3 and 4. Samples stay as stored: neither masked nor scaled."""
+"""Reads netCDF-4. Samples stay as stored: neither masked nor scaled."""
 
 import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,8 +12,8 @@ import numpy as np
 from tensorzip.core import extras
 from tensorzip.core.dataset import Description
 from tensorzip.core.regions import Box
-from tensorzip.errors import InputError
-from tensorzip.formats.common import checks, selection
+from tensorzip.formats import opaque
+from tensorzip.formats.common import cf, checks, selection, support
 from tensorzip.formats.common.options import ReadOptions
 from tensorzip.formats.common.sources import (
     CHUNK_ROW_BYTES,
@@ -22,12 +22,15 @@ from tensorzip.formats.common.sources import (
     chunked,
     scratch_file,
 )
-from tensorzip.formats.hdf import netcdf3, structure
+from tensorzip.formats.hdf import hdf5_files, hdf5_reader, structure
 from tensorzip.formats.hdf.netcdf_writer import COMPRESSIONS
 from tensorzip.formats.hdf.structure import Node
 from tensorzip.formats.hdf.values import Packer, pack_type
 
 netcdf = extras.require("netCDF4", "netcdf", "netCDF")
+
+# The HDF5 filters that netCDF has: zlib, shuffle, checksum, szip, bzip2, blosc and zstd.
+_FILTERS = {1, 2, 3, 4, 307, 32001, 32015}
 
 
 def _open(path: str) -> Any:
@@ -64,29 +67,45 @@ def _chunks(variable: Any) -> tuple[int, ...] | None:
 
 
 def read(path: Path, options: ReadOptions) -> FileSource:
-    with ExitStack() as cleanup, OpenFile.lock, checks.reading("the netCDF file"):
-        with open(path, "rb") as raw:
-            if netcdf3.required_bytes(raw) > path.stat().st_size:
-                raise InputError(checks.CUT_SHORT)
+    with OpenFile.lock, checks.reading("the netCDF file"):
+        needs = hdf5_files.needs_of(path, options)
+        if not needs.links_out and set(needs.filters) <= _FILTERS:
+            with suppress(_BeyondNetcdfError):
+                return _read(path, needs.datasets, options)
+        return hdf5_reader.read_as("netcdf", path, needs, options)
+
+
+class _BeyondNetcdfError(Exception):
+    """The library would leave a part of the file out, so it is read as HDF5."""
+
+
+def _read(path: Path, datasets: int, options: ReadOptions) -> FileSource:
+    with ExitStack() as cleanup:
         file = OpenFile(_open, str(path.absolute()))
         cleanup.callback(file.close)
+        # The library skips what it cannot read, with at most a warning.
         with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
-            groups = list(_groups(file.handle))
-        # The library skips variables of types that it cannot read, with only a warning.
-        notes = [f"not kept: {checks.reason(Exception(w.message))}" for w in caught]
+            warnings.simplefilter("always", UserWarning)
+            try:
+                groups = list(_groups(file.handle))
+            except (OSError, RuntimeError, AttributeError, TypeError) as error:
+                raise _BeyondNetcdfError from error
         found = {_path(g, name): v for g in groups for name, v in g.variables.items()}
-        arrays = {name: _array(name, variable, notes) for name, variable in found.items()}
-        choice = selection.choose(list(arrays.values()), options.variables)
+        if len(found) != datasets or any(each.category is UserWarning for each in caught):
+            raise _BeyondNetcdfError
+        arrays = {name: _array(file, name, variable) for name, variable in found.items()}
+        choice = selection.choose(list(arrays.values()), options)
+        if not choice.variables:
+            return opaque.read(path, options)
         variables = [
-            selection.describe(arrays[name], exact, _default_fill(found[name]))
+            cf.describe(arrays[name], exact, cf.netcdf_fill(arrays[name]))
             for name, exact in choice.variables.items()
         ]
         packer = Packer(cleanup.enter_context(scratch_file()))
-        bounds = selection.referenced(list(arrays.values()))
+        bounds = support.bounds_among(list(arrays.values()))
         tree = {
             "model": file.handle.data_model,
-            "groups": [_group_node(group, packer, notes) for group in groups],
+            "groups": [_group_node(group, packer) for group in groups],
             "arrays": [
                 _array_node(array, found[name], packer, name in choice.variables, bounds)
                 for name, array in arrays.items()
@@ -98,7 +117,7 @@ def read(path: Path, options: ReadOptions) -> FileSource:
         ]
         description = Description("netcdf", tuple(variables))
         kept = structure.attachments(tree, packer.stream)
-        return FileSource(description, samples, kept, choice.notes + notes, cleanup.pop_all())
+        return FileSource(description, samples, kept, choice.notes, cleanup.pop_all())
 
 
 def _groups(group: Any) -> Iterator[Any]:
@@ -111,46 +130,35 @@ def _path(group: Any, name: str = "") -> str:
     return f"{group.path}/{name}".strip("/")
 
 
-def _attributes(item: Any, notes: list[str]) -> dict[str, Any]:
-    """Text is kept as its bytes, because older files are not all UTF-8."""
+def _attributes(item: Any) -> dict[str, Any]:
     attributes = {}
-    for key in item.ncattrs():
-        try:
+    try:
+        for key in item.ncattrs():
             value = item.getncattr(key, encoding="latin-1")
-        except KeyError:
-            notes.append(f"not kept: the attribute {key} of {item.name}")
-            continue
-        if isinstance(value, list):
-            value = [text.encode("latin-1").decode(errors="replace") for text in value]
-        attributes[key] = _text(value.encode("latin-1")) if isinstance(value, str) else value
+            if isinstance(value, list):
+                value = [text.encode("latin-1").decode() for text in value]
+            elif isinstance(value, str):
+                value = structure.text_or_bytes(value.encode("latin-1"))
+            attributes[key] = value
+    except (KeyError, AttributeError, UnicodeError) as error:
+        raise _BeyondNetcdfError from error
     return attributes
 
 
-def _text(content: bytes) -> str | bytes:
-    return content.decode() if content.isascii() else content
-
-
-def _array(name: str, variable: Any, notes: list[str]) -> selection.Array:
+def _array(file: OpenFile, name: str, variable: Any) -> cf.Array:
     is_ragged = isinstance(variable.datatype, netcdf.VLType)
     dtype = np.dtype(object) if is_ragged else variable.dtype
     is_code = isinstance(variable.datatype, netcdf.EnumType)
-    attributes = _attributes(variable, notes)
-    return selection.Array(name, variable.shape, dtype, attributes, variable.dimensions, is_code)
+    attributes, samples = _attributes(variable), _VariableReader(file, name)
+    return cf.Array(name, variable.shape, dtype, attributes, variable.dimensions, is_code, samples)
 
 
-def _default_fill(variable: Any) -> Any:
-    """Readers take the library's own fill value as missing, except in bytes."""
-    if variable.dtype.itemsize == 1:
-        return None
-    return np.array(netcdf.default_fillvals[variable.dtype.str[1:]], variable.dtype)
-
-
-def _group_node(group: Any, packer: Packer, notes: list[str]) -> Node:
+def _group_node(group: Any, packer: Packer) -> Node:
     types = [[n, "enum", t.dtype.str, t.enum_dict] for n, t in group.enumtypes.items()]
     types += [[n, "vlen", t.dtype.str] for n, t in group.vltypes.items() if t.dtype is not str]
     types += [[n, "compound", pack_type(t.dtype)] for n, t in group.cmptypes.items()]
     return {"name": _path(group)} | checks.without_defaults(
-        attributes={key: packer.pack(value) for key, value in _attributes(group, notes).items()},
+        attributes={key: packer.pack(value) for key, value in _attributes(group).items()},
         dimensions={name: len(dimension) for name, dimension in group.dimensions.items()},
         unlimited=[name for name, dimension in group.dimensions.items() if dimension.isunlimited()],
         types=types,
@@ -158,7 +166,7 @@ def _group_node(group: Any, packer: Packer, notes: list[str]) -> Node:
 
 
 def _array_node(
-    array: selection.Array, variable: Any, packer: Packer, is_variable: bool, bounds: set[str]
+    array: cf.Array, variable: Any, packer: Packer, is_variable: bool, bounds: set[str]
 ) -> Node:
     filters = variable.filters() or {}
     compression = next((name for name in (*COMPRESSIONS, "szip", "blosc") if filters.get(name)), "")

@@ -1,0 +1,135 @@
+"""What the files of a local Zarr store say, read without the library."""
+
+import json
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tensorzip.formats.common import cf, checks
+
+DOCUMENTS = ("zarr.json", ".zarray", ".zattrs")
+# Codecs that change no sample and run no code. Others, such as pickle, are never written.
+_EXACT_CODECS = {
+    "adler32", "blosc", "bytes", "bz2", "crc32", "crc32c", "fletcher32", "gzip", "lz4", "lzma",
+    "sharding_indexed", "shuffle", "transpose", "zlib", "zstd",
+}  # fmt: skip
+_CHUNK_KEY = re.compile(r"(c|\d+)([./]\d+)*")
+_FAULTS = (OSError, ValueError, LookupError, TypeError, AttributeError)
+
+
+def texts_in(folder: Path) -> dict[str, str]:
+    found = (name for name in DOCUMENTS if os.path.lexists(folder / name))
+    return {name: (folder / name).read_bytes().decode() for name in found}
+
+
+def documents_in(folder: Path) -> dict[str, Any]:
+    return {name: json.loads(text) for name, text in texts_in(folder).items()}
+
+
+def main_of(documents: dict[str, Any]) -> dict[str, Any]:
+    return documents.get("zarr.json") or documents[".zarray"]
+
+
+def attributes_of(documents: dict[str, Any]) -> dict[str, Any]:
+    is_version_3 = "zarr.json" in documents
+    return (
+        main_of(documents).get("attributes") if is_version_3 else documents.get(".zattrs")
+    ) or {}
+
+
+def is_array(folder: Path) -> bool:
+    document = folder / "zarr.json"
+    with suppress(*_FAULTS):
+        return json.loads(document.read_bytes())["node_type"] == "array"
+    return (folder / ".zarray").is_file() or document.is_file()
+
+
+def comes_back_the_same(folder: Path) -> bool:
+    """Whether a tree may take a folder as one array. Otherwise it carries the folder's files.
+
+    A group may hold a copy of its arrays' documents, which other codecs would make false.
+    """
+    if not is_array(folder):
+        return False
+    with suppress(*_FAULTS):
+        documents = documents_in(folder)
+        array = array_of(folder.name, documents)
+        fits = checks.fits_variable(array.shape, array.dtype)
+        return fits and not inexact_codecs(main_of(documents))
+    return True  # The reader reports what is wrong.
+
+
+def inexact_codecs(document: Any) -> set[str]:
+    """The codecs of an array's document that are not written, those inside shards too."""
+    nested = ("codecs", "index_codecs", "filters")
+    listed = [codec for key in nested for codec in document.get(key) or ()]
+    names = set()
+    for codec in filter(None, [*listed, document.get("compressor")]):
+        codec = {"name": codec} if isinstance(codec, str) else codec
+        settings = codec.get("configuration", codec)
+        own = {codec[key].removeprefix("numcodecs.") for key in ("id", "name") if key in codec}
+        names |= own - _EXACT_CODECS - ({"delta"} if _is_on_integers(settings) else set())
+        names |= inexact_codecs(codec.get("configuration", {}))
+    return names
+
+
+def _is_on_integers(settings: Any) -> bool:
+    dtype = settings.get("dtype")
+    is_integer = re.fullmatch(r"[<>|]?[iu][1248]|u?int\d+", str(dtype))
+    return bool(is_integer) and settings.get("astype") in (None, dtype)
+
+
+def array_of(name: str, documents: dict[str, Any]) -> cf.Array:
+    main, attributes = main_of(documents), dict(attributes_of(documents))
+    shape = tuple(map(int, main["shape"]))
+    axes = main.get("dimension_names") or attributes.get("_ARRAY_DIMENSIONS") or ()
+    named = len(axes) == len(shape) and all(isinstance(axis, str) and axis for axis in axes)
+    dtype, kind = np.dtype(object), main.get("dtype") or main["data_type"]
+    with suppress(TypeError):  # NumPy does not know all of Zarr's types by their names.
+        dtype = np.dtype(kind) if isinstance(kind, str) else dtype
+    return cf.Array(name, shape, dtype, attributes, tuple(axes) if named else ())
+
+
+def neighbours(folder: Path, most: int) -> list[cf.Array]:
+    """Other arrays of the group that an array is in."""
+    group, found = folder.parent, list[cf.Array]()
+    if (group / ".zgroup").is_file() or (group / "zarr.json").is_file():
+        for other in sorted(os.listdir(group))[:most]:
+            with suppress(*_FAULTS):
+                found.append(array_of(other, documents_in(group / other)))
+    return [array for array in found if array.name != folder.name]
+
+
+def is_label_image(folder: Path) -> bool:
+    """OME-Zarr says so on the group that holds the levels of resolution."""
+    with suppress(*_FAULTS):
+        attributes = attributes_of(documents_in(folder.parent))
+        return "image-label" in attributes.get("ome", attributes)
+    return False
+
+
+def files_in(folder: Path) -> list[Path]:
+    """Links are listed too, and the files in linked folders, since the library follows them."""
+    found, seen = [], set()
+    for above, folders, names in os.walk(folder, followlinks=True):
+        if (real := os.path.realpath(above)) in seen:
+            folders.clear()
+        else:
+            seen.add(real)
+            found += [Path(above, name) for name in names]
+    return sorted(found)
+
+
+def is_part(file: Path, folder: Path) -> bool:
+    """Whether a file in an array's folder is one of its documents or chunks."""
+    key = file.relative_to(folder).as_posix()
+    return key in DOCUMENTS or bool(_CHUNK_KEY.fullmatch(key))
+
+
+def paths(path: Path) -> list[Path]:
+    is_group = not is_array(path)
+    return [each for each in files_in(path) if each.is_file() and (is_group or is_part(each, path))]
