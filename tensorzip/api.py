@@ -115,10 +115,13 @@ def stats(data: Stored) -> dict[str, Any]:
 
 
 def verify(data: Stored, *, threads: int | None = None) -> list[str]:
-    """Check every checksum and decode every brick. Return what is damaged, if anything."""
-    from tensorzip.decoder.archive import find_damage
+    """Return what keeps a .tzp from being restored to its own kind of file, if anything.
 
-    return find_damage(open_container(data, salvage=True), Workers(threads))
+    It checks every checksum, decodes every brick, and tries the format's writer.
+    """
+    from tensorzip.decoder.verification import find_problems
+
+    return find_problems(open_container(data, salvage=True), Workers(threads))
 
 
 def read_model(data: Stored, *, variable: str | None = None, tile: int = 0) -> "Model":

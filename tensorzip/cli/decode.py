@@ -1,22 +1,29 @@
 """tensorzip decode"""
 
+import os
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 import click
 
 from tensorzip import formats
-from tensorzip.cli import options, terminal
+from tensorzip.cli import options, stored, terminal
 from tensorzip.cli.batch import Job, Outcome, failed_job, is_small, run_jobs
-from tensorzip.cli.inputs import Input, find_archives, stdin
+from tensorzip.cli.inputs import Input, archive_trees, stdin
+from tensorzip.cli.mirror import mirrored
 from tensorzip.cli.outputs import Target, plan_targets
 from tensorzip.cli.staging import Stager
+from tensorzip.cli.stamps import Stamp
+from tensorzip.cli.trees import Role
 from tensorzip.container.reader import Container
 from tensorzip.core.dataset import Source
 from tensorzip.core.settings import whole_numbers
 from tensorzip.decoder.selection import Selection
 from tensorzip.errors import ArgumentError
+from tensorzip.formats import registry
+from tensorzip.formats.common import names
 from tensorzip.formats.common.options import WriteOptions
 from tensorzip.parallel.workers import Workers
 
@@ -85,7 +92,8 @@ def decode(
     """Decode each of INPUTS into NAME.decoded, as the kind of file that it came from.
 
     The suffix of -o picks another kind, and no suffix means a folder of slices. Standard output
-    gets Y4M for a video, bare samples for a raw file, and .npy otherwise.
+    gets Y4M for a video, bare samples for a raw file, and .npy otherwise. With --recursive, a tree
+    comes back under its own names.
 
     \b
     Examples:
@@ -103,8 +111,10 @@ def decode(
         blocks,
         variables,
     )
-    archives, write = find_archives(inputs, recursive), WriteOptions(crf)
-    plans = [_plan(each, salvage, write, named=output is not None) for each in archives]
+    found, write = archive_trees(inputs, recursive, output_dir), WriteOptions(crf)
+    found.note_others("no .tzp", quiet or output_dir is None)
+    archives, in_place = found.inputs, output_dir is None
+    plans = [_Plan() if output else _plan(each, salvage, write, in_place) for each in archives]
     targets = plan_targets(archives, [plan.name for plan in plans], output, output_dir)
     if crf is not None and targets[0].is_stream:
         raise ArgumentError("--crf needs a file to write; use -o NAME.mp4")
@@ -113,28 +123,44 @@ def decode(
     jobs = [
         failed_job(each.name, plan.error)
         if plan.error
-        else Job(each.name, partial(decoder.run, each, target), plan.small)
+        else Job(each.name, partial(decoder.run, each, target, plan.loose), plan.small)
         for each, target, plan in zip(archives, targets, plans, strict=True)
     ]
-    run_jobs(jobs, threads, quiet, scheduler)
+    with mirrored(found.folders, output_dir):
+        run_jobs(jobs, threads, quiet, scheduler)
 
 
 class _Plan(NamedTuple):
     name: str | None = None
     """Of the default output. It comes from the .tzp's own name, as a stored one may be hostile."""
     small: bool = False
+    loose: bool = False
+    """The output is a folder whose files go beside it."""
     error: Exception | None = None
 
 
-def _plan(given: Input, salvage: bool, write: WriteOptions, named: bool) -> _Plan:
-    if named or given.is_pipe:
+def _plan(given: Input, salvage: bool, write: WriteOptions, in_place: bool) -> _Plan:
+    if given.is_pipe:
         return _Plan()
     try:
         with given.open_container(salvage) as container:
-            suffix = formats.default_suffix(container.description, write)
+            description = container.description
+        suffix, small = formats.default_suffix(description, write), is_small(description)
+        name = formats.restored_name(given.stem, description, write)
     except Exception as error:
         return _Plan(error=error)
-    return _Plan(f"{given.stem}.decoded{suffix}", is_small(container.description))
+    if given.role is Role.DATA and name not in (".", ".."):
+        loose = stored.is_loose(description)
+        # Beside its archive a name may still be the original's, which no decode replaces.
+        is_taken = _holds_source(given.folder) if loose else os.path.lexists(given.folder / name)
+        if not (in_place and is_taken):
+            return _Plan(name, small, loose)
+    stem = given.stem[: len(given.stem) - len(names.matching_suffix(given.stem, [suffix.lower()]))]
+    return _Plan(f"{stem or given.stem}.decoded{suffix}", small)
+
+
+def _holds_source(folder: Path) -> bool:
+    return names.is_zarr(folder) or any(map(names.is_slice, os.listdir(folder)))
 
 
 @dataclass(frozen=True)
@@ -145,7 +171,7 @@ class _Decoder:
     stager: Stager
     quiet: bool
 
-    def run(self, given: Input, target: Target, workers: Workers) -> Outcome:
+    def run(self, given: Input, target: Target, loose: bool, workers: Workers) -> Outcome:
         from tensorzip.decoder.stream import open_piped
 
         taken = b""
@@ -154,33 +180,48 @@ class _Decoder:
         if given.is_pipe and target.is_stream and is_plain:
             opened = open_piped(stdin(), workers)
             if isinstance(opened, Source):
-                return Outcome(notes=self._write(opened, target))
+                return Outcome(notes=self._write(opened, given, target, loose))
             taken = opened
         with given.open_container(self.salvage, taken) as container:
-            return self._decode(container, given.name, target, workers)
+            return self._decode(container, given, target, loose, workers)
 
-    def _decode(self, container: Container, name: str, target: Target, workers: Workers) -> Outcome:
+    def _decode(
+        self, container: Container, given: Input, target: Target, loose: bool, workers: Workers
+    ) -> Outcome:
         from tensorzip.decoder.archive import Archive
 
-        stored = container.description
-        regions = self.selection.regions(stored).items()
-        total = sum(stored.variables[index].cropped(region).samples for index, region in regions)
+        whole, name = container.description, given.name
+        selection = Selection() if whole.is_opaque and given.role is Role.DATA else self.selection
+        regions = selection.regions(whole).items()
+        total = sum(whole.variables[index].cropped(region).samples for index, region in regions)
         with (
             terminal.progress_bar(name, total, self.quiet) as progress,
-            Archive(container, workers, self.selection, self.salvage, progress) as archive,
+            Archive(container, workers, selection, self.salvage, progress) as archive,
         ):
-            if not self.selection.is_cropped:
+            if not selection.is_cropped:
                 archive.check_other_records()
-            notes = self._write(archive, target)
+            notes = self._write(archive, given, target, loose)
+        written = f"its files in {target.path.parent}" if loose and target.path else target.name
         problems = [*container.problems, *dict.fromkeys(map(str, archive.losses))]
         if problems:
-            problems.append(f"what is left is in {target.name}")
-        summary = "" if problems or target.is_stream else f"{name}: wrote {target.name}"
+            problems.append(f"what is left is in {written}")
+        summary = "" if problems or target.is_stream else f"{name}: wrote {written}"
         return Outcome(notes=notes, summary=summary, problems=problems)
 
-    def _write(self, source: Source, target: Target) -> list[str]:
+    def _write(self, source: Source, given: Input, target: Target, loose: bool) -> list[str]:
         if target.path is None or target.is_stream:
             with target.open(self.stager) as stream:
                 return formats.write_stream(source, stream)
-        with self.stager.staged(target.path) as path:
-            return formats.write_source(source, path, self.write)
+        stamp = None if given.is_pipe else Stamp.of([given.path.stat()])
+        with self.stager.staged(target.path, stamp, loose=loose) as path:
+            if target.is_named or self.write.crf is not None:
+                return formats.write_source(source, path, self.write)
+            own = source.description
+            notes = formats.write_as(registry.origin_of(own), source, path, self.write)
+        if given.role is Role.DATA and given.stem == own.name != formats.restored_name(
+            own.name, own
+        ):
+            notes.append(
+                f"{Path(own.name).suffix} cannot hold these frames, so the name is another"
+            )
+        return notes

@@ -5,23 +5,23 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import filterfalse
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 from tensorzip import formats
 from tensorzip.cli import terminal
 from tensorzip.cli.batch import SMALL_BYTES, is_small
+from tensorzip.cli.trees import SUFFIX, Entry, Role, SourceWalk, is_ours, is_tzp, walk_archives
 from tensorzip.container.reader import Container
 from tensorzip.core.dataset import Source
-from tensorzip.errors import ArgumentError, InputError, TensorzipError
+from tensorzip.errors import ArgumentError, InputError, TensorzipError, listing
 from tensorzip.formats import registry
 from tensorzip.formats.common import names
 from tensorzip.formats.common.options import ReadOptions
 from tensorzip.storage.pipes import copied_to_file
 
 PIPE = "-"
-SUFFIX = ".tzp"
-_LISTED = 5
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,8 @@ class Input:
     argument: str
     """The path as it was given, or as it was found in a tree."""
     branch: Path = Path()
-    """Its folder, from the root of the tree that it was found in."""
+    """The folder that its output goes in, from the root of the tree that it was found in."""
+    role: Role = Role.NAMED
 
     @property
     def is_pipe(self) -> bool:
@@ -47,6 +48,8 @@ class Input:
     def folder(self) -> Path:
         """Where its output goes by default."""
         path = self.path
+        if self.role is Role.LOOSE:
+            return path
         while names.is_glob(path):
             path = path.parent
         return path.parent if path.name not in ("", "..") else path / ".."
@@ -56,11 +59,24 @@ class Input:
         """The name of a .tzp without its suffix."""
         return self.path.stem if is_tzp(self.path) else self.path.name
 
+    @property
+    def archive_name(self) -> str:
+        """In a tree it holds the source's whole name, which no other source there has."""
+        if self.role is Role.NAMED:
+            return formats.stem(self.argument) + SUFFIX
+        name = formats.source_name(self.path)
+        while self.role is Role.LOOSE and os.path.lexists(self.path / name):
+            name += "_"
+        return name + SUFFIX
+
     def files(self, options: ReadOptions) -> list[Path]:
         """The files of a source. A source that cannot be read is reported when it is opened."""
+        if self.is_pipe or self.role is Role.LINK:
+            return []
         with suppress(TensorzipError, OSError):
-            return [] if self.is_pipe else formats.source_paths(self.path, options)
-        return []
+            if self.role is not Role.CARRIED:
+                return list(filterfalse(is_ours, formats.source_paths(self.path, options)))
+        return [self.path]
 
     def is_small(self, files: Sequence[Path]) -> bool:
         """Whether a source of these `files` holds few samples, judged without opening it."""
@@ -76,10 +92,22 @@ class Input:
     def open_source(self, options: ReadOptions) -> Source:
         if self.is_pipe:
             return formats.read_stream(stdin(), options)
+        if self.role in (Role.CARRIED, Role.LINK):
+            return self._open_carried()
         if is_tzp(self.path):
             raise InputError("it is compressed already; use tensorzip decode or stats")
         # A cluster's workers start in other folders.
         return formats.open_source(self.path.absolute(), options)
+
+    def _open_carried(self) -> Source:
+        from tensorzip.formats import opaque
+
+        if self.role is Role.CARRIED:
+            return opaque.read(self.path, ReadOptions())
+        source, root = opaque.read_link(self.path), self.path.parents[len(self.branch.parts)]
+        if not Path(os.path.realpath(self.path)).is_relative_to(root.resolve()):
+            source.notes = ["only the link is kept, and not what it points to outside the tree"]
+        return source
 
     @contextmanager
     def open_container(self, salvage: bool = False, taken: bytes = b"") -> Iterator[Container]:
@@ -99,33 +127,46 @@ def stdin() -> BinaryIO:
     return sys.stdin.buffer
 
 
-def is_tzp(path: Path) -> bool:
-    return path.suffix.lower() == SUFFIX and not path.is_dir()
+class Found(NamedTuple):
+    inputs: list[Input]
+    folders: list[Input]
+    """Those of the trees, each before the ones inside it."""
+    others: list[Input]
+    """What the walk has passed over."""
+
+    def note_others(self, reason: str, quiet: bool) -> None:
+        if self.others and not quiet:
+            terminal.say(f"note: passed over, as {reason}: {listing(e.name for e in self.others)}")
 
 
-def find_sources(arguments: Sequence[str], recursive: bool, quiet: bool = False) -> list[Input]:
-    """Find the inputs to encode. The files of a tree that are passed over get a note."""
+def source_trees(arguments: Sequence[str], recursive: bool, output_dir: str | None) -> Found:
+    """Find all that there is to encode."""
+    output = None if output_dir is None else Path(output_dir)
+    keep_whole = output is None or len(arguments) > 1
     if len(arguments) > 1 and all(map(_is_picture, arguments)):
         raise ArgumentError(
             "slices make one input only as their folder, or as a pattern in quotes: "
             f'"{Path(arguments[0]).with_name("*" + Path(arguments[0]).suffix)}"'
         )
-    found, others = _find(arguments, recursive, formats.is_input)
-    parts = {
-        part.resolve()
-        for each in found
-        if each.path.suffix.lower() == ".nhdr"
-        for part in each.files(ReadOptions())
-    }
-    left = [str(path) for path in others if not is_tzp(path) and path.resolve() not in parts]
-    if left and not quiet:
-        more = f" and {len(left) - _LISTED} more" if len(left) > _LISTED else ""
-        terminal.say(f"note: passed over, as no known input: {', '.join(left[:_LISTED])}{more}")
-    return found
+    return _find(arguments, recursive, lambda root: SourceWalk(root, output).entries(keep_whole))
+
+
+def archive_trees(arguments: Sequence[str], recursive: bool, output_dir: str | None) -> Found:
+    output = None if output_dir is None else Path(output_dir)
+    return _find(arguments, recursive, lambda root: walk_archives(root, output))
+
+
+def find_sources(arguments: Sequence[str], recursive: bool, quiet: bool = False) -> list[Input]:
+    """Find the inputs that have samples. The files of a tree that are passed over get a note."""
+    found = source_trees(arguments, recursive, None)
+    carried = [each for each in found.inputs if each.role in (Role.CARRIED, Role.LINK)]
+    found._replace(others=carried).note_others("no known input", quiet)
+    inputs = [each for each in found.inputs if each.role not in (Role.CARRIED, Role.LINK)]
+    return _at_least_one(inputs, arguments)
 
 
 def find_archives(arguments: Sequence[str], recursive: bool) -> list[Input]:
-    return _find(arguments, recursive, is_tzp)[0]
+    return archive_trees(arguments, recursive, None).inputs
 
 
 def _is_picture(argument: str) -> bool:
@@ -133,41 +174,25 @@ def _is_picture(argument: str) -> bool:
 
 
 def _find(
-    arguments: Sequence[str], recursive: bool, wanted: Callable[[Path], bool]
-) -> tuple[list[Input], list[Path]]:
+    arguments: Sequence[str], recursive: bool, walk: Callable[[Path], Iterator[Entry]]
+) -> Found:
     if arguments.count(PIPE) > 1:
         raise ArgumentError("standard input can be read only once")
-    found: list[Input] = []
-    others: list[Path] = []
-
-    def walk(root: Path, folder: Path) -> None:
-        try:
-            entries = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
-        except OSError:
-            found.append(Input(str(folder)))  # It fails in its turn, and the rest goes on.
-            return
-        for path in entries:
-            if _passes(wanted, path):
-                found.append(Input(str(path), folder.relative_to(root)))
-            elif os.path.isdir(path) and not path.is_symlink():
-                walk(root, path)
-            else:
-                others.append(path)
-
+    found = Found([], [], [])
+    lists = {Role.FOLDER: found.folders, Role.OTHER: found.others}
     for argument in arguments:
-        path = Path(argument)
-        if recursive and argument != PIPE and os.path.isdir(path) and not _passes(wanted, path):
-            walk(path, path)
-        else:
-            found.append(Input(argument))
-    if not found:
+        if not (recursive and argument != PIPE and os.path.isdir(argument)):
+            found.inputs.append(Input(argument))
+            continue
+        for path, role in walk(Path(argument)):
+            inside = path.relative_to(argument)
+            branch = inside if role in (Role.FOLDER, Role.LOOSE) else inside.parent
+            lists.get(role, found.inputs).append(Input(str(path), branch, role))
+    _at_least_one(found.inputs, arguments)
+    return found
+
+
+def _at_least_one(inputs: list[Input], arguments: Sequence[str]) -> list[Input]:
+    if not inputs:
         raise InputError(f"{', '.join(arguments)}: there is nothing to read in it; check the path")
-    return found, others
-
-
-def _passes(wanted: Callable[[Path], bool], path: Path) -> bool:
-    """What cannot even be looked at is taken, so that it is reported."""
-    try:
-        return wanted(path)
-    except (TensorzipError, OSError):
-        return True
+    return inputs

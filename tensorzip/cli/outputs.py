@@ -3,7 +3,7 @@
 import os
 import stat
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +11,7 @@ from typing import BinaryIO
 
 from tensorzip.cli.inputs import PIPE, Input
 from tensorzip.cli.staging import Stager
+from tensorzip.cli.stamps import Stamp
 from tensorzip.errors import ArgumentError, OutputError
 
 
@@ -18,6 +19,8 @@ from tensorzip.errors import ArgumentError, OutputError
 class Target:
     path: Path | None
     """None is standard output."""
+    is_named: bool = False
+    """The user gave the path with -o."""
 
     @property
     def name(self) -> str:
@@ -25,28 +28,36 @@ class Target:
 
     @property
     def is_stream(self) -> bool:
-        """Pipes and devices such as /dev/null are written to, and never replaced."""
-        if self.path is None:
-            return True
+        """Pipes and devices such as /dev/null are written to if named, and never replaced."""
+        if self.path is None or not self.is_named:
+            return self.path is None
         mode = self.path.stat().st_mode if os.path.exists(self.path) else 0
         return stat.S_ISFIFO(mode) or stat.S_ISCHR(mode)
 
     @contextmanager
-    def open(self, stager: Stager) -> Iterator[BinaryIO]:
+    def open(
+        self,
+        stager: Stager,
+        stamp: Stamp | None = None,
+        approve: Callable[[Path | None], None] = lambda path: None,
+        durable: bool = False,
+    ) -> Iterator[BinaryIO]:
+        """`approve` sees the finished file before it has its name, or None after a stream."""
+        if self.path is not None and not self.is_stream:
+            with stager.staged(self.path, stamp, durable) as path:
+                with open(path, "wb") as file:
+                    yield file
+                approve(path)
+            return
         if self.path is None:
             yield sys.stdout.buffer
             sys.stdout.buffer.flush()
-        elif self.is_stream:
+        else:
             with open(self.path, "wb") as file:
                 if file.isatty():
                     raise OutputError(f"{self.path} is a terminal; name a file")
                 yield file
-        else:
-            with stager.staged(self.path) as path, open(path, "wb") as file:
-                yield file
-                # People delete the original next.
-                file.flush()
-                os.fsync(file.fileno())
+        approve(None)
 
 
 def plan_targets(
@@ -71,7 +82,7 @@ def plan_targets(
             raise ArgumentError("binary data is not written to a terminal; pipe it, or use -o FILE")
         return [Target(None)]
     if output is not None:
-        return [Target(Path(output))]
+        return [Target(Path(output), is_named=True)]
     paths = [
         (each.folder if folder is None else folder / each.branch) / (name or "")
         for each, name in zip(inputs, defaults, strict=True)
@@ -106,14 +117,12 @@ def plot_paths(
 def _refuse_collisions(plan: Sequence[tuple[Input, Path]]) -> None:
     writers: dict[str, Input] = {}
     for each, path in plan:
-        beside = [path.with_suffix(".raw")] if path.suffix == ".nhdr" else []
-        for written in (path, *beside):
-            key = os.path.join(os.path.realpath(written.parent), written.name)
-            # These systems ignore letter case in names, by default.
-            key = key.casefold() if sys.platform in ("darwin", "win32") else key
-            if key in writers:
-                raise ArgumentError(
-                    f"{writers[key].name} and {each.name} would both write {written}; "
-                    "run one of them alone, with -o"
-                )
-            writers[key] = each
+        key = os.path.join(os.path.realpath(path.parent), path.name)
+        # These systems ignore letter case in names, by default.
+        key = key.casefold() if sys.platform in ("darwin", "win32") else key
+        if key in writers:
+            raise ArgumentError(
+                f"{writers[key].name} and {each.name} would both write {path}; "
+                "run one of them alone, with -o"
+            )
+        writers[key] = each

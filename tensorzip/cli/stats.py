@@ -10,9 +10,10 @@ import click
 
 from tensorzip.cli import options, stored, summaries, terminal
 from tensorzip.cli.batch import Job, Outcome, run_jobs
-from tensorzip.cli.inputs import PIPE, Input, find_archives, is_tzp
+from tensorzip.cli.inputs import PIPE, Input, find_archives
 from tensorzip.cli.outputs import plot_paths
 from tensorzip.cli.staging import Stager
+from tensorzip.cli.trees import is_tzp
 from tensorzip.container.reader import Container
 from tensorzip.container.report import Report
 from tensorzip.core.dataset import Source

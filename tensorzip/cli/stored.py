@@ -3,8 +3,10 @@
 from dataclasses import replace
 
 from tensorzip.container.reader import Container
+from tensorzip.core.dataset import Description, Source
 from tensorzip.core.settings import Settings
-from tensorzip.errors import DamagedError
+from tensorzip.errors import DamagedError, OutputError
+from tensorzip.formats.common import checks
 from tensorzip.formats.common.options import ReadOptions
 
 _VARIABLE = "--variable"
@@ -22,6 +24,29 @@ def label_of(settings: Settings, read: ReadOptions) -> str:
     flags = [f"{flag} {value}" for flag, value in values.items() if value]
     flags += [f"{_VARIABLE} {name}" for name in read.variables]
     return " ".join(filter(None, [str(settings), "" if read.audio else "--no-audio", *flags]))
+
+
+def mark(source: Source, digest: str, loose: bool) -> None:
+    """Add what the commands keep beside a format's own metadata."""
+    marks = checks.without_defaults(digest=digest, loose=loose)
+    source.description = replace(
+        source.description, metadata={**source.description.metadata, **marks}
+    )
+
+
+def is_loose(description: Description) -> bool:
+    """Whether an archive's files belong in the folder that holds it, and not in one of its name."""
+    return description.metadata.get("loose") is True
+
+
+def check_made_from(container: Container, name: str, digest: str) -> None:
+    description = container.description
+    if description.name != name:
+        raise OutputError("its source had another name")
+    if "digest" not in description.metadata:
+        raise OutputError("it has no record of its source's content")
+    if description.metadata["digest"] != digest:
+        raise OutputError("the source has changed")
 
 
 def options_for_original(container: Container, given: ReadOptions) -> ReadOptions:

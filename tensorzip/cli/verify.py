@@ -7,17 +7,17 @@ import click
 from tensorzip.cli import options
 from tensorzip.cli.batch import Job, Outcome, run_jobs
 from tensorzip.cli.inputs import Input, find_archives
-from tensorzip.container.reader import SALVAGE_HINT
 from tensorzip.parallel.workers import Workers
 
 
-@click.command(short_help="Check that .tzp files are whole.")
+@click.command(short_help="Check that .tzp files are whole and can be restored.")
 @options.inputs
 @options.batch
 def verify(inputs: tuple[str, ...], recursive: bool, threads: int | None, quiet: bool) -> None:
-    """Check every checksum of INPUTS and decode every brick, writing nothing.
+    """Prove that INPUTS can be restored to their own kinds of file.
 
-    Damage is reported with the region that is lost, and makes the exit status 1.
+    It checks every checksum, decodes every brick, and tries the format's writer on the stored
+    metadata. Damage is reported with the region that is lost. Any doubt makes the exit status 1.
 
     \b
     Examples:
@@ -30,10 +30,8 @@ def verify(inputs: tuple[str, ...], recursive: bool, threads: int | None, quiet:
 
 
 def _verify(given: Input, workers: Workers) -> Outcome:
-    from tensorzip.decoder.archive import find_damage
+    from tensorzip.decoder.verification import find_problems
 
     with given.open_container(salvage=True) as container:
-        damage = find_damage(container, workers)
-    if not damage:
-        return Outcome(summary=f"{given.name}: OK")
-    return Outcome(problems=[*damage[:-1], f"{damage[-1]}; {SALVAGE_HINT}"])
+        problems = find_problems(container, workers, hint=True)
+    return Outcome(summary="" if problems else f"{given.name}: OK", problems=problems)

@@ -191,6 +191,8 @@ class Source:
     """An estimate of the length of a variable whose length is unknown; 0 if there is none."""
     carried_geometry: Geometry | None = None
     """The geometry that a conversion brought along from another format."""
+    was_lossy: bool = False
+    """Its file was coded with loss, and so is far smaller than its exact samples can be made."""
     altered: bool = False
     """Its samples may differ from the original's, so a stored maximum or checksum may be false."""
 

@@ -1,13 +1,19 @@
 """Files to sources and back. `registry` lists the formats, and imports each on first use."""
 
 import os
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
 
 from tensorzip.core.dataset import Description, Source
-from tensorzip.errors import ArgumentError, InputError, OutputError, UnsupportedError
+from tensorzip.errors import (
+    ArgumentError,
+    InputError,
+    OutputError,
+    TensorzipError,
+    UnsupportedError,
+)
 from tensorzip.formats import registry, video
 from tensorzip.formats.common import names
 from tensorzip.formats.common.checks import DICOM_HINT
@@ -19,6 +25,8 @@ from tensorzip.storage.pipes import copied_to_file
 _READ_DEFAULTS = ReadOptions()
 _WRITE_DEFAULTS = WriteOptions()
 _READABLE = "video, a folder of slices, TIFF, NIfTI, NRRD, HDF5, netCDF, Zarr, .npy, .npz"
+_SHARED_SUFFIXES = (".ts", ".mts", ".mat", ".hdf", ".cdf")
+"""Other kinds of file have these too, such as TypeScript, HDF4 and NASA's CDF."""
 
 
 def open_source(path: str | Path, options: ReadOptions = _READ_DEFAULTS) -> OpenedSource:
@@ -26,15 +34,14 @@ def open_source(path: str | Path, options: ReadOptions = _READ_DEFAULTS) -> Open
     path = Path(path)
     found = _input_format(path, options)
     source = found.functions().read(path, options) if found else _read_unknown(path, options)
-    name, size = name_and_size(path, options)
-    source.description = replace(source.description, name=name, size=size)
+    size = sum(part.stat().st_size for part in source_paths(path, options))
+    source.description = replace(source.description, name=source_name(path), size=size)
     return source
 
 
-def name_and_size(path: Path, options: ReadOptions = _READ_DEFAULTS) -> tuple[str, int]:
-    """What a .tzp keeps to tell its source by."""
-    name = path.name if path.is_file() else names.folder_name(path)
-    return name, sum(part.stat().st_size for part in source_paths(path, options))
+def source_name(path: Path) -> str:
+    """The name that a .tzp keeps of its source."""
+    return path.name if path.is_file() else names.folder_name(path)
 
 
 def source_paths(path: str | Path, options: ReadOptions = _READ_DEFAULTS) -> list[Path]:
@@ -54,10 +61,35 @@ def is_input(path: Path) -> bool:
         return comes_back_the_same(path) if names.is_zarr(path) else images.is_stack(path, is_input)
     found = registry.by_suffix(path.name)
     if found is RAW:
-        # .bin and .dat can be anything, and a detached NRRD header stands for its data file.
-        plain = path.suffix.lower() not in (".bin", ".dat") or names.SIZES_IN_NAME.search(path.name)
-        return bool(plain) and not path.with_suffix(".nhdr").exists()
-    return found not in (None, IMAGES, ZARR) and not path.name.startswith(".")
+        # .bin and .dat can be anything.
+        return path.suffix.lower() not in (".bin", ".dat") or bool(
+            names.SIZES_IN_NAME.search(path.name)
+        )
+    if found is None or is_carried(path) or path.name.startswith("."):
+        return False
+    if path.suffix.lower() in _SHARED_SUFFIXES:
+        return registry.by_content(path) is not None if found.magic else _has_packets(path)
+    return found is not ZARR
+
+
+def is_carried(path: Path) -> bool:
+    """Whether a file is of a kind that is read, but that decoded samples cannot be put back in."""
+    return path.suffix.lower() in (".jpg", ".jpeg", ".gif", ".apng")
+
+
+def _has_packets(path: Path) -> bool:
+    """An MPEG transport stream has a G every 188 bytes, or every 192 from the fifth."""
+    with open(path, "rb") as file:
+        head = file.read(1024)
+    return b"G" * 5 in (head[::188][:5], head[4::192][:5])
+
+
+def data_files(path: Path) -> list[Path]:
+    """The other files that are written along with a detached header."""
+    with suppress(TensorzipError, OSError):
+        if path.suffix.lower() == ".nhdr":
+            return [part for part in source_paths(path) if part != path]
+    return []
 
 
 def stem(name: str) -> str:
@@ -80,6 +112,17 @@ def default_suffix(description: Description, options: WriteOptions = _WRITE_DEFA
     if target.choose_suffix:
         return target.choose_suffix(description, options)
     return names.matching_suffix(description.name, target.suffixes) or target.suffixes[0]
+
+
+def restored_name(
+    stem: str, description: Description, options: WriteOptions = _WRITE_DEFAULTS
+) -> str:
+    """What `stem`.tzp becomes in a tree. The stored name is only compared, as it may be hostile."""
+    is_video = registry.origin_of(description) is VIDEO or options.crf is not None
+    if stem == description.name and (description.is_opaque or not is_video):
+        return stem
+    suffix = default_suffix(description, options)
+    return stem if stem.lower().endswith(suffix.lower()) else stem + suffix
 
 
 def write_source(source: Source, path: Path, options: WriteOptions = _WRITE_DEFAULTS) -> list[str]:

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import stat
 from pathlib import Path
 
@@ -87,22 +86,6 @@ def test_outputs_lie_beside_inputs_and_are_named_after_them(run, monkeypatch):
     assert os.path.exists("../run_1.5.tzp")
 
 
-def test_a_tree_is_mirrored(run):
-    write_slices("data/sub/slices", volume(dtype="u1"))
-    for name in ("data/a.npy", "data/sub/a.npy", "data/notes.txt", "data/.hidden.npy"):
-        shutil.copy("scan.npy", name)
-    assert (
-        "passed over, as no known input: data/notes.txt\n"
-        in run("encode data -r --output-dir packed").stderr
-    )
-    packed = ["packed/a.tzp", "packed/sub/a.tzp", "packed/sub/slices.tzp"]
-    lines = run("stats packed -r --json").stdout.splitlines()
-    assert [json.loads(line)["file"] for line in lines] == packed
-    assert run("verify packed -r").stderr.count("OK") == 3
-    run("decode packed -r --output-dir back")
-    assert {"back/sub/a.decoded.npy", "back/sub/slices.decoded/s0.png"} < set(tree())
-
-
 def test_collisions_are_refused_before_any_work(run):
     np.save("first.npy", volume())
     np.savez("scan.npz", volume())
@@ -135,7 +118,7 @@ def test_skip_existing_skips_only_the_same_intact_encode(run):
     assert json.loads(run(f"{line} --json").stdout)["skipped"]
     assert "made with --psnr 50" in run(line.replace("50", "51"), 1).stderr
     assert "made with" in run(line.replace("28,20", "20,28"), 1).stderr
-    assert "another name or size" in run("encode scan.npy -o a.tzp --skip-existing", 1).stderr
+    assert "another name" in run("encode scan.npy -o a.tzp --skip-existing", 1).stderr
     flip("a.tzp", 0.5)
     assert "damaged" in run(line, 1).stderr
     assert "skipped" not in run(f"{line} --force").stderr

@@ -1,0 +1,77 @@
+"""What a source's files were when an encode began, to tell whether they have changed since."""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import xxhash
+
+from tensorzip.cli.inputs import Input
+from tensorzip.cli.stamps import Stamp
+from tensorzip.cli.trees import Role
+from tensorzip.errors import InputError
+from tensorzip.formats.common.options import ReadOptions
+
+_BLOCK_BYTES = 256 << 10
+_SETTLED_SECONDS = 60
+"""A write may leave the times of a file that is younger than this as they are: clocks tick
+coarsely, and a mapped page counts as written only once between two trips to the disk."""
+
+
+class Snapshot:
+    def __init__(self, given: Input, read: ReadOptions) -> None:
+        self._given, self._read, self._files = given, read, given.files(read)
+        statuses = self._statuses()
+        self._states = list(map(_state, statuses))
+        latest = max((max(each.st_mtime, each.st_ctime) for each in statuses), default=0)
+        self._is_young = time.time() - latest < _SETTLED_SECONDS
+        around = [given.path.stat()] if given.role is not Role.LINK and given.path.is_dir() else []
+        self.stamp = Stamp.of([*statuses, *around]) if statuses else None
+        self.digest = self._digest() if statuses else ""
+        """A hash of the content alone, so that equal sources give equal archives."""
+
+    def check(self) -> None:
+        try:
+            is_same = not self._states or (
+                self._given.files(self._read) == self._files
+                and (not self._is_young or self._digest() == self.digest)
+                and list(map(_state, self._statuses())) == self._states
+            )
+        except OSError:
+            is_same = False
+        if not is_same:
+            raise InputError("it changed while it was read; encode it once it is finished")
+
+    def _statuses(self) -> list[os.stat_result]:
+        if self._given.role is Role.LINK:
+            return [self._given.path.lstat()]
+        return [path.stat() for path in self._files if path.is_file()]
+
+    def _digest(self) -> str:
+        if self._given.role is Role.LINK:
+            return xxhash.xxh3_64_hexdigest(os.fsencode(os.readlink(self._given.path)), seed=1)
+        digest, block = xxhash.xxh3_64(), memoryview(bytearray(_BLOCK_BYTES))
+        # A part that is missing is for the format's reader to report.
+        for path in filter(Path.is_file, self._files):
+            with open(path, "rb", buffering=0) as file:
+                while count := file.readinto(block):
+                    digest.update(block[:count])
+                name = Path(os.path.relpath(path, self._files[0].parent)).as_posix()
+                digest.update(os.fsencode(f"\0{name}\0{file.tell()}\0"))
+        return digest.hexdigest()
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        """A change explains any other failure, such as a file that seems to be cut short."""
+        try:
+            yield
+        except Exception:
+            self.check()
+            raise
+
+
+def _state(status: os.stat_result) -> tuple[int, ...]:
+    """No program can set the time of the last change back, as it can the modification time."""
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
