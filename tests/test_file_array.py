@@ -11,7 +11,9 @@ VALUES = np.arange(5 * 6 * 7).reshape(5, 6, 7)
 
 @pytest.mark.parametrize("dtype", ["u1", "<i2", ">f4", "<f2"])
 @pytest.mark.parametrize("window", [16, 100, 1 << 20])
-def test_reads_every_box(tmp_path, monkeypatch, dtype, window):
+@pytest.mark.parametrize("call", [0, 20, 1 << 20])
+def test_reads_every_box(tmp_path, monkeypatch, dtype, window, call):
+    monkeypatch.setattr(file_array, "CALL_BYTES", call)
     monkeypatch.setattr(file_array, "WINDOW_BYTES", window)
     (tmp_path / "a").write_bytes(b"abc" + VALUES.astype(dtype).tobytes())
     array = FileArray(tmp_path / "a", VALUES.shape, np.dtype(dtype), 3)

@@ -22,7 +22,6 @@ from tensorzip.core.dataset import Source
 from tensorzip.core.settings import whole_numbers
 from tensorzip.decoder.selection import Selection
 from tensorzip.errors import ArgumentError
-from tensorzip.formats import registry
 from tensorzip.formats.common import names
 from tensorzip.formats.common.options import WriteOptions
 from tensorzip.parallel.workers import Workers
@@ -214,10 +213,8 @@ class _Decoder:
                 return formats.write_stream(source, stream)
         stamp = None if given.is_pipe else Stamp.of([given.path.stat()])
         with self.stager.staged(target.path, stamp, loose=loose) as path:
-            if target.is_named or self.write.crf is not None:
-                return formats.write_source(source, path, self.write)
-            own = source.description
-            notes = formats.write_as(registry.origin_of(own), source, path, self.write)
+            write = formats.write_source if target.is_named else formats.restore
+            notes, own = write(source, path, self.write), source.description
         if given.role is Role.DATA and given.stem == own.name != formats.restored_name(
             own.name, own
         ):

@@ -125,17 +125,24 @@ def restored_name(
     return stem if stem.lower().endswith(suffix.lower()) else stem + suffix
 
 
+def restore(source: Source, path: Path, options: WriteOptions = _WRITE_DEFAULTS) -> list[str]:
+    """Write the kind of file that `default_suffix` stands for, whatever the name of `path`."""
+    target = registry.origin_of(source.description)
+    if target is VIDEO or options.crf is not None:
+        return write_source(source, path, options)
+    return _write(target, source, path, options)
+
+
 def write_source(source: Source, path: Path, options: WriteOptions = _WRITE_DEFAULTS) -> list[str]:
     """Write the format that the suffix of `path` names, and return notes for the user."""
     if not source.description.is_opaque:
-        return write_as(_output_format(path), source, path, options)
+        return _write(_output_format(path), source, path, options)
     if registry.by_suffix(path.name) not in (None, registry.by_suffix(source.description.name)):
         raise OutputError("this file was carried as it is, and cannot be converted; leave out -o")
-    return write_as(OPAQUE, source, path, options)
+    return _write(OPAQUE, source, path, options)
 
 
-def write_as(target: Format, source: Source, path: Path, options: WriteOptions) -> list[str]:
-    """Write a format whatever the suffix of `path`, and return notes for the user."""
+def _write(target: Format, source: Source, path: Path, options: WriteOptions) -> list[str]:
     from tensorzip.formats.convert import converted
 
     if options.crf is not None and target not in (VIDEO, OPAQUE):

@@ -215,8 +215,9 @@ FORMATS = (NPY, NPZ, RAW, NRRD, TIFF, NETCDF, HDF5, NIFTI, ZARR, IMAGES, VIDEO, 
 
 
 def origin_of(description: Description) -> Format:
-    """The format that a source came from. A bare array, or an unknown name, counts as .npy."""
-    return next((each for each in FORMATS if each.name == description.format), NPY)
+    """The format that a source came from. Bare arrays, or an unknown name, count as NumPy's."""
+    plain = NPZ if len(description.variables) > 1 else NPY
+    return next((each for each in FORMATS if each.name == description.format), plain)
 
 
 def by_suffix(name: str) -> Format | None:

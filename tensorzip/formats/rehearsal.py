@@ -18,7 +18,6 @@ from tensorzip import formats
 from tensorzip.core.dataset import SLAB_BYTES, Slab, Source, slab_boxes
 from tensorzip.core.regions import box_shape
 from tensorzip.formats import registry
-from tensorzip.formats.common.options import WriteOptions
 
 _SAMPLE_BYTES = 2 << 20
 _PICTURES = 32
@@ -48,7 +47,6 @@ class _StandIn(Source):
             if self._bytes >= _SAMPLE_BYTES or pictures >= _PICTURES or size > SLAB_BYTES:
                 # ffmpeg gives its verdict only at the end, and takes any number of frames.
                 if pictures and self.description.format == registry.VIDEO.name:
-                    self.has_stopped = self.description.name.lower().endswith(".y4m")
                     return
                 self.has_stopped = True
                 raise _Enough
@@ -67,8 +65,7 @@ def rehearse(source: Source, name: str = "") -> list[str]:
         return [name]
     with tempfile.TemporaryDirectory(prefix="tensorzip-") as folder:
         try:
-            origin = registry.origin_of(description)
-            formats.write_as(origin, stand_in, Path(folder, name), WriteOptions())
+            formats.restore(stand_in, Path(folder, name))
         except (Exception, _Enough) as error:
             # A writer that is cut off may complain. One may also set the file's length at once.
             if not stand_in.has_stopped and getattr(error, "errno", 0) != errno.EFBIG:

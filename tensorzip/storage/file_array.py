@@ -1,19 +1,24 @@
-"""A C-ordered array in a file, read and written by box without keeping pages mapped."""
+"""A C-ordered array in a file, read and written by box.
 
+The file is never mapped: touching a mapped page kills the process if the file was cut meanwhile.
+"""
+
+import itertools
 import math
-import mmap
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import BinaryIO
+from io import FileIO
 
 import numpy as np
 
-from tensorzip.core.regions import Box, Shape, box_shape, grid_boxes
+from tensorzip.core.regions import Box, Shape, box_shape
 from tensorzip.errors import InputError
 
-# Mapped pages count as resident memory, so no mapping spans more than this.
-WINDOW_BYTES = 16 << 20
+WINDOW_BYTES = 256 << 10
+"""What is read at once to pick a box's samples from, so that it stays in the cache."""
+CALL_BYTES = 8 << 10
+"""A read costs about as much as copying this many bytes more."""
 
 
 @dataclass(frozen=True)
@@ -29,20 +34,22 @@ class FileArray:
         result = np.empty(box_shape(box), self.dtype.newbyteorder("="))
         if result.size == 0:
             return result
-        first, span = self._extent(box)
-        with open(self.path, "rb") as file:
-            if first + span > os.fstat(file.fileno()).st_size:
-                raise InputError("the file is cut short; copy or export it again")
-            if span == result.nbytes:  # Contiguous: one read is cheaper than page faults.
-                file.seek(first)
-                file.readinto(result.data)
-                return result if self.dtype.isnative else result.byteswap(inplace=True)
-            for part, start, span in self._windows(box):
-                result[part] = self._view(self._map(file, start, span), start, box_shape(part))
-        return result
+        shape, strides = result.shape, self._strides
+        # Each read spans the axes from one on, with whatever lies between their samples.
+        axis = min(
+            range(len(shape)),
+            key=lambda n: math.prod(shape[:n]) * (CALL_BYTES + _span(shape[n:], strides[n:])),
+        )
+        steps = (range(0, n * s, s) for n, s in zip(shape[:axis], strides, strict=False))
+        first = self._position([side.start for side in box])
+        starts = (first + sum(each) for each in itertools.product(*steps))
+        blocks = result.view(self.dtype).reshape(-1, *shape[axis:])
+        with FileIO(self.path) as file:
+            _read_blocks(file, starts, blocks, strides[axis:])
+        return result if self.dtype.isnative else result.byteswap(inplace=True)
 
     def __setitem__(self, box: Box, values: np.ndarray) -> None:
-        """Write a box that is contiguous in the file. A full disk raises, which a map would not."""
+        """Write a box that is contiguous in the file."""
         with open(self.path, "r+b") as file:
             file.seek(self._position([side.start for side in box]))
             file.write(np.ascontiguousarray(values, self.dtype).data)
@@ -57,26 +64,36 @@ class FileArray:
     def _position(self, index: list[int]) -> int:
         return self.offset + sum(i * step for i, step in zip(index, self._strides, strict=True))
 
-    def _extent(self, box: Box) -> tuple[int, int]:
-        """Where a box starts in the file, and how many bytes lie between there and its end."""
-        start = self._position([side.start for side in box])
-        last = self._position([side.stop - 1 for side in box])
-        return start, last + self.dtype.itemsize - start
 
-    def _windows(self, box: Box) -> Iterator[tuple[Box, int, int]]:
-        """Parts of `box`, relative to it, each with the file range that holds it."""
-        strides = self._strides
-        cell = tuple(max(1, WINDOW_BYTES // stride) for stride in strides)
-        for part in grid_boxes(box_shape(box), cell):
-            sides = zip(box, part, strict=True)
-            placed = tuple(slice(b.start + p.start, b.start + p.stop) for b, p in sides)
-            yield part, *self._extent(placed)
+def _span(shape: Shape, strides: Shape) -> int:
+    """The bytes from a block's first sample to the end of its last."""
+    return sum((n - 1) * stride for n, stride in zip(shape, strides, strict=True)) + strides[-1]
 
-    @staticmethod
-    def _map(file: BinaryIO, start: int, span: int) -> mmap.mmap:
-        lead = start % mmap.ALLOCATIONGRANULARITY
-        return mmap.mmap(file.fileno(), lead + span, access=mmap.ACCESS_READ, offset=start - lead)
 
-    def _view(self, pages: mmap.mmap, start: int, shape: Shape) -> np.ndarray:
-        lead = start % mmap.ALLOCATIONGRANULARITY
-        return np.ndarray(shape, self.dtype, pages, lead, self._strides)
+def _read_blocks(file: FileIO, starts: Iterable[int], blocks: np.ndarray, strides: Shape) -> None:
+    length, inner = blocks.shape[1], blocks.shape[2:]
+    if (size := blocks[0].nbytes) == _span(blocks.shape[1:], strides):
+        content = blocks.reshape(-1).view(np.uint8).data
+        for at, start in zip(range(0, blocks.nbytes, size), starts, strict=True):
+            _read(file, start, content[at : at + size])
+        return
+    rows = min(length, max(1, WINDOW_BYTES // strides[0]))
+    buffer = np.empty(_span((rows, *inner), strides), np.uint8)
+    window = np.ndarray((rows, *inner), blocks.dtype, buffer, 0, strides)
+    for start, block in zip(starts, blocks, strict=True):
+        for row in range(0, length, rows):
+            count = min(rows, length - row)
+            _read(
+                file,
+                start + row * strides[0],
+                buffer.data[: buffer.size - (rows - count) * strides[0]],
+            )
+            block[row : row + count] = window[:count]
+
+
+def _read(file: FileIO, start: int, buffer: memoryview) -> None:
+    file.seek(start)
+    while (count := file.readinto(buffer)) < len(buffer):
+        if not count:
+            raise InputError("the file is cut short; copy or export it again")
+        buffer = buffer[count:]

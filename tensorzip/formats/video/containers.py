@@ -189,4 +189,4 @@ def default_suffix(description: Description, options: WriteOptions) -> str:
     codec = container.codec_for(clip) if container else None
     # Only the samples themselves tell whether they fit a GIF's palette, and lossy ones rarely do.
     suits_exactly = container and codec and codec != GIF and not container.losses(clip, codec)
-    return own if suits_exactly else EXACT_SUFFIX
+    return own if suits_exactly else EXACT_SUFFIX if _MKV.codec_for(clip) else ".npy"

@@ -64,6 +64,7 @@ class VideoSource(OpenedSource):
         variable = first.layout.variable(self._probe.height, self._probe.width)
         metadata = self._properties.metadata()
         self.description = Description(FORMAT, (variable,), metadata, size=path.stat().st_size)
+        self.was_lossy = self._probe.video.codec not in probe.LOSSLESS_CODECS
         self.frames_hint = round(self._probe.seconds * self._properties.rate)
         self.notes: list[str] = _losses(self._probe, first.layout)
 
