@@ -69,9 +69,11 @@ def no_errors(shape: tuple[int, ...], missing: np.ndarray | None, axis: int | No
     table = np.zeros((4, 1 if axis is None else shape[axis]))
     table[COUNT] = math.prod(shape) // table.shape[1]
     if missing is not None:
-        table[COUNT] -= np.count_nonzero(
-            missing, None if axis is None else other_axes(missing, axis)
-        )
+        lines = missing.reshape(math.prod(shape[: axis or 0]), table.shape[1], -1).view(np.uint8)
+        if lines.shape[2] < LANES:
+            table[COUNT] -= lines.sum(axis=0, dtype=np.int32).sum(axis=1)
+        else:
+            table[COUNT] -= lines.sum(axis=2, dtype=np.int32).sum(axis=0)
     return table
 
 
@@ -86,7 +88,3 @@ def add_to(table: np.ndarray, other: np.ndarray) -> None:
     largest = np.maximum(table[LARGEST], other[LARGEST])
     table += other
     table[LARGEST] = largest
-
-
-def other_axes(array: np.ndarray, axis: int | None) -> tuple[int, ...]:
-    return tuple(each for each in range(array.ndim) if each != axis)

@@ -19,9 +19,11 @@ PREDICTED_BITS = 24
 LARGEST_PALETTE = 1 << 16
 LARGEST_WEIGHT = 1 << 16
 TRAINING_SAMPLES = 3000
+LEAST_FITTED = 256
+"""In fewer samples than this, a fitted predictor gains less than its weights cost."""
 ALWAYS_TRIED = 1 << 12
 PROBES = 400
-SURE_SHARE = 0.6
+SURE_SHARE = 0.65
 """An exact array takes at least this share of the bits of its neighbours' differences."""
 
 
@@ -72,7 +74,7 @@ def least_exact_size(values: np.ndarray) -> float:
     # Values that recur are coded by their place in a palette.
     lines = (ranks if 4 * len(distinct) < 3 * ranks.size else np.array(codes)).astype(np.float64)
     first, second = np.abs(np.diff(lines, 1, 1)[:, 0]), np.abs(np.diff(lines, 2, 1)[:, 0])
-    bits = np.log2(1 + np.concatenate([first, second])).mean(axis=1).min()
+    bits = np.log2(1 + 2 * np.concatenate([first, second])).mean(axis=1).min()
     return SURE_SHARE * float(bits) * values.size / 8
 
 
@@ -159,7 +161,10 @@ def _decode_wide(parser: Parser, shape: Shape, dtype: np.dtype, version: Version
 def _encode_predicted(values: np.ndarray, top: int) -> bytes:
     """`values` is overwritten."""
     values = np.ascontiguousarray(values)
-    weights = np.stack([_fit_weights(values[:1]), _fit_weights(values)])
+    weights = np.zeros((2, len(predict.NEIGHBOURS)), np.longlong)
+    if values.size >= LEAST_FITTED:
+        weights[0] = _fit_weights(values[:1])
+        weights[1] = _fit_weights(values) if len(values) > 1 else 0
     predict.convert(values, weights, top, False)
     writer = new_writer()
     arrays.write_integers(writer, values, "residual")
@@ -179,15 +184,15 @@ def _decode_predicted(parser: Parser, shape: Shape, top: int, version: Version) 
 def _fit_weights(values: np.ndarray) -> np.ndarray:
     """Least squares, reweighted toward least magnitudes, at samples spread over the volume."""
     picks = np.linspace(0, values.size - 1, min(values.size, TRAINING_SAMPLES)).astype(np.intp)
+    offsets, sides = np.array([(0, 0, 0), (0, 0, -1), *predict.NEIGHBOURS]), np.array(values.shape)
+    taps = ((offsets[2:] == 0) | (sides > 4)).all(axis=1)
+    offsets[2:][~taps] = 0
+    # Only samples whose neighbours all lie inside the volume are used.
     at = np.stack(np.unravel_index(picks, values.shape), axis=-1)
-    offsets = np.array([(0, 0, 0), (0, 0, -1), *predict.NEIGHBOURS])
-    near = np.clip(at[:, None] + offsets, 0, np.array(values.shape) - 1)
-    table = values[near[..., 0], near[..., 1], near[..., 2]].astype(np.float64)
-    # A neighbour that was moved inside the volume may land on the sample, and give it away.
-    usable = np.array(values.shape) > 4
-    taps = ((offsets[2:] == 0) | usable).all(axis=1)
-    inside = (near == at[:, None] + offsets).all(axis=2)[:, np.r_[True, True, taps]].all(axis=1)
-    wanted, known = (table[:, 0] - table[:, 1])[inside], (table[:, 2:] - table[:, 1:2])[inside]
+    inside = ((at + offsets.min(axis=0) >= 0) & (at + offsets.max(axis=0) < sides)).all(axis=1)
+    strides = np.array([sides[1] * sides[2], sides[2], 1])
+    table = values.reshape(-1)[picks[inside, None] + offsets @ strides].astype(np.float64)
+    wanted, known = table[:, 0] - table[:, 1], table[:, 2:] - table[:, 1:2]
     known *= taps
     trust = np.ones(len(wanted))
     for _ in range(3):

@@ -1,10 +1,12 @@
 """Samples that are not data: NaN, infinities, fill values and those out of range. All are exact."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from tensorzip.codec.exact import decode_exact, encode_exact
+from tensorzip.codec.kernels.filling import blur_holes, halved
 from tensorzip.core.dataset import Variable
 from tensorzip.core.regions import Box, Shape
 from tensorzip.core.versions import Version
@@ -63,31 +65,29 @@ def restore_holes(data: bytes, shape: Shape, box: Box, out: np.ndarray, version:
 
 
 def fill_smoothly(values: np.ndarray, holes: np.ndarray) -> None:
-    """Overwrite the holes of a float array with a smooth continuation, coarse to fine."""
-    values[holes] = 0
+    """Overwrite the holes of a float array in C order with a smooth continuation."""
+    holes = np.ascontiguousarray(holes)
+    np.copyto(values, 0, where=holes)
     if holes.all():
         return
     sums, counts = values, (~holes).astype(values.dtype)
-    for axis in range(values.ndim):
-        sums, counts = _halved(sums, axis), _halved(counts, axis)
+    for axis, side in enumerate(values.shape):
+        shape = (*sums.shape[:axis], (side + 1) // 2, *sums.shape[axis + 1 :])
+        sums, counts = (halved(_around(each, axis)).reshape(shape) for each in (sums, counts))
     coarse = sums / np.maximum(counts, 1)
     if not counts.all():
         fill_smoothly(coarse, counts == 0)
-    for axis, side in enumerate(values.shape):
+    for axis, side in reversed(list(enumerate(values.shape))):
         coarse = np.take(coarse, np.arange(side) // 2, axis)
     np.copyto(values, coarse, where=holes)
     for _ in range(SMOOTHING_PASSES):
         for axis in range(values.ndim):
-            view, free = np.moveaxis(values, axis, 0), np.moveaxis(holes, axis, 0)
-            blurred = (view[:-2] + view[2:] + view[1:-1]) / 3
-            np.copyto(view[1:-1], blurred, where=free[1:-1])
+            blur_holes(_around(values, axis), _around(holes, axis).view(np.uint8))
 
 
-def _halved(values: np.ndarray, axis: int) -> np.ndarray:
-    view = np.moveaxis(values, axis, 0)
-    sums = view[::2].copy(order="K")
-    sums[: len(view) // 2] += view[1::2]
-    return np.moveaxis(sums, 0, axis)
+def _around(values: np.ndarray, axis: int) -> np.ndarray:
+    """A view of three axes, of which `axis` is the middle one."""
+    return values.reshape(math.prod(values.shape[:axis]), values.shape[axis], -1, copy=False)
 
 
 def blank(variable: Variable) -> float:

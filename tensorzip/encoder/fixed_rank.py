@@ -276,7 +276,7 @@ class ModelEncoder:
     def _filled(self, plane: np.ndarray) -> np.ndarray:
         holes = find_holes(plane, self._parameters.fills, self._parameters.variable)[0]
         with np.errstate(invalid="ignore"):
-            values: np.ndarray = np.array(plane, self._work)
+            values: np.ndarray = np.array(plane, self._work, order="C")
         if holes is not None:
             fill_smoothly(values, holes)
             if holes.all():

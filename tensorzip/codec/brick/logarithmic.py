@@ -37,7 +37,9 @@ def write(
         return samples.exact
     parameters, variable = samples.parameters, samples.parameters.variable
     with np.errstate(all="ignore"):
-        seen = [np.add(plane, _shift(variable), dtype=np.float64) for plane in samples.planes]
+        seen = [
+            np.add(plane, _shift(variable), dtype=np.float64, order="C") for plane in samples.planes
+        ]
         logs = [np.log2(np.abs(values)) for values in seen]
     pairs = list(zip(logs, samples.holes, strict=True))
     least = min(each.min(initial=np.inf, where=True if h is None else ~h) for each, h in pairs)

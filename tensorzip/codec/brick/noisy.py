@@ -93,8 +93,12 @@ class _ScaledPlane:
 
     def in_steps(self, step: float, double: bool) -> np.ndarray:
         is_precise = not double or self._work is np.float64
-        values = self._scaled if is_precise else self._filled(self._divided(np.float64))
-        return np.multiply(values, 1 / step, dtype=np.float64 if double else np.float32)
+        values = self._scaled if is_precise else self._divided(np.float64)
+        with np.errstate(all="ignore"):
+            values = np.multiply(values, 1 / step, dtype=np.float64 if double else np.float32)
+        if self._free is not None:
+            fill_smoothly(values, self._free)
+        return values
 
     def exceptions(self, values: np.ndarray, errors: np.ndarray, drift: float) -> np.ndarray:
         """First the samples that are too far off, and then those that the RMSE has no room for."""
@@ -165,7 +169,7 @@ class _ScaledPlane:
     def _scaled(self) -> np.ndarray:
         values = self._divided(self._work)
         self._forced = self._unjudged_and_outliers(values)
-        return self._filled(values)
+        return values
 
     def _divided(self, work: type) -> np.ndarray:
         box = whole(self._shape)
@@ -188,16 +192,11 @@ class _ScaledPlane:
             reach = OUTLIER_GAP * max(high - low, 8 * PEAK_FACTOR)
             if values.min() < low - reach or values.max() > high + reach:
                 forced = either(forced, (values < low - reach) | (values > high + reach))
+                np.copyto(values, 0, where=forced)
         self._free = either(self._holes, forced)
         if forced is None:
             return np.empty(0, np.intp)
         return np.flatnonzero(forced if self._holes is None else forced & ~self._holes)
-
-    def _filled(self, values: np.ndarray) -> np.ndarray:
-        if self._free is not None:
-            with np.errstate(all="ignore"):
-                fill_smoothly(values, self._free)
-        return values
 
     def _margins(self, values: np.dtype, drift: float) -> np.ndarray:
         """How far another machine may move the approximation in each slice."""
