@@ -23,7 +23,7 @@ from tensorzip.errors import DamagedError, OutputError, TensorzipError, listing
 from tensorzip.formats import registry, video
 from tensorzip.formats.common.checks import SAMPLES_HINT, reason
 from tensorzip.formats.common.record import Format
-from tensorzip.formats.common.sinks import full_size_spool
+from tensorzip.formats.common.sinks import full_size_spool, main_index
 
 _NO_ROOM = (errno.ENOSPC, errno.EFBIG, errno.EDQUOT)
 _SPACE_AXES = {"z": 1, "y": 2, "height": 2, "x": 3, "width": 3}
@@ -83,7 +83,7 @@ def _fit(
     original = source.description
     origin = registry.origin_of(original)
     geometry = _geometry(source, origin) if target.takes_geometry else None
-    indices = _choose(original.variables, target, notes)
+    indices = _choose(source, origin, target, notes)
     first = original.variables[indices[0]]
     if origin.has_metadata:
         but = " other than geometry" if geometry else ""
@@ -116,10 +116,15 @@ def _geometry(source: Source, origin: Format) -> Geometry | None:
     return geometry if geometry and geometry.is_valid else None
 
 
-def _choose(variables: Sequence[Variable], target: Format, notes: list[str]) -> list[int]:
+def _choose(source: Source, origin: Format, target: Format, notes: list[str]) -> list[int]:
+    variables = source.description.variables
     if target.several_variables or len(variables) == 1:
         return list(range(len(variables)))
     data = [index for index, variable in enumerate(variables) if not variable.exact]
+    if origin.has_main_variable:
+        index = main_index(source)
+        notes.append(f"only variable {variables[index].name} is written; --variable picks another")
+        return [index]
     if len(data) != 1:
         raise OutputError(
             f"this output holds one array and there are several "

@@ -98,6 +98,7 @@ TIFF = Format(
     _tiff,
     names.TIFF_SUFFIXES,
     magic=((0, b"II*\0"), (0, b"MM\0*"), (0, b"II+\0"), (0, b"MM\0+")),
+    has_main_variable=True,
     scale="applied",
     spatial_axes=True,
     gives_geometry=True,
@@ -168,6 +169,12 @@ def _images() -> Functions:
     return Functions(images.read, images.write, paths=images.paths, geometry=images.geometry)
 
 
+def _picture_suffix(description: Description, options: WriteOptions) -> str:
+    """Slices come back as a folder, and a single picture as its own kind."""
+    suffix = description.metadata.get("suffix")
+    return suffix if suffix in names.PICTURE_SUFFIXES else ""
+
+
 IMAGES = Format(
     "images",
     _images,
@@ -175,7 +182,8 @@ IMAGES = Format(
     several_files=True,
     spatial_axes=True,
     gives_geometry=True,
-    choose_suffix=lambda description, options: "",  # Slices come back as a folder.
+    has_main_variable=True,
+    choose_suffix=_picture_suffix,
 )
 
 VIDEO = Format(

@@ -40,7 +40,8 @@ def test_slices_come_back_under_their_names(tmp_path, pattern, dtype, colours):
     decoded = Decoded(folder)
     np.testing.assert_array_equal(decoded.array(), stack, strict=True)
     result = decoded.write(tmp_path)
-    assert len(list(result.iterdir())) == 12
+    assert len(list(result.iterdir())) == 15
+    assert (result / "._s1.png").read_text() == "stray"
     for index, picture in enumerate(stack):
         with Image.open(result / pattern.format(index)) as image:
             np.testing.assert_array_equal(image, picture)
@@ -49,13 +50,9 @@ def test_slices_come_back_under_their_names(tmp_path, pattern, dtype, colours):
 def test_glob_picks_slices(tmp_path):
     folder = save_slices(tmp_path / "in [1]", noise((3, 5, 6)), "a{}.png")
     save_slices(folder, noise((2, 7, 7)), "b{}.png")
-    with pytest.raises(InputError, match=r"b0\.png is 7×7 .* a0\.png is 6×5"):
-        Decoded(folder)
     assert Decoded(folder / "a*.png").variable.shape == (3, 5, 6)
     assert formats.source_paths(folder / "b?.png") == [folder / "b0.png", folder / "b1.png"]
     assert formats.stem(str(folder / "a*.png")) == "in [1]"
-    with pytest.raises(InputError, match="quoted glob"):
-        Decoded(folder / "a0.png")
 
 
 def test_twelve_bit_pgm_is_not_rescaled(tmp_path):
@@ -65,7 +62,10 @@ def test_twelve_bit_pgm_is_not_rescaled(tmp_path):
     (tmp_path / "2.pgm").write_text("P2\n# note\n5 4 4095\n" + " ".join(map(str, picture.flat)))
     decoded = Decoded(tmp_path)
     np.testing.assert_array_equal(decoded.array(), [picture, picture])
-    assert (decoded.write(tmp_path) / "2.pgm").read_bytes() == content
+    decoded.altered, decoded.planes[0][0][0, 0, 0] = True, 4100
+    assert (decoded.write(tmp_path) / "1.pgm").read_bytes() == content[:12] + b"\x0f\xff" + content[
+        14:
+    ]
 
 
 def test_sixteen_bit_colour_png_keeps_its_depth(tmp_path):
@@ -75,10 +75,14 @@ def test_sixteen_bit_colour_png_keeps_its_depth(tmp_path):
     np.testing.assert_array_equal(imagecodecs.imread(result / "1.png"), picture)
 
 
-def test_palette_png_gives_colours(tmp_path):
+def test_a_palette_keeps_its_indices_and_its_colours(tmp_path):
     image = Image.fromarray(noise((8, 8, 3))).quantize(7)
     image.save(tmp_path / "1.png")
-    np.testing.assert_array_equal(Decoded(tmp_path).array()[0], image.convert("RGB"))
+    decoded = Decoded(tmp_path / "1.png")
+    assert decoded.variable.exact
+    with Image.open(decoded.cut(slice(2, 6), slice(1, 8)).write(tmp_path)) as part:
+        np.testing.assert_array_equal(part, np.asarray(image)[2:6, 1:])
+        assert part.getpalette() == image.getpalette()[:21]
 
 
 def test_jpeg_slices_come_back_exact_as_png(tmp_path):
@@ -97,10 +101,18 @@ def test_a_window_picks_names_and_scales_resolution(tmp_path):
         assert file.pages[0].resolution == (75, 150)
 
 
-@pytest.mark.parametrize("name", ["../x.png", "/x.png", "x.sh", ".x.png", "a.png", 7])
+@pytest.mark.parametrize("name", ["../x.png", "/x.png", "a/../../x.png", "", "0_0.png", 7])
 def test_stored_names_cannot_choose_a_path(tmp_path, name):
     decoded = Decoded(save_slices(tmp_path / "in", noise((2, 4, 4)), "{0}_{0}.png"))
-    decoded.kept["names"] = json.dumps(["a.png", name]).encode()
+    decoded.kept["files"] = decoded.kept["files"].replace(b'"1_1.png"', json.dumps(name).encode())
+    with pytest.raises(DamagedError):
+        decoded.write(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["../x.png", "/x.png", "x.sh", ".x.png", "a.png", 7])
+def test_names_of_version_1_cannot_choose_a_path(tmp_path, name):
+    decoded = Decoded(save_slices(tmp_path / "in", noise((2, 4, 4)), "{0}_{0}.png"))
+    decoded.kept = {"names": json.dumps(["a.png", name]).encode()}
     with pytest.raises(DamagedError):
         decoded.write(tmp_path)
 

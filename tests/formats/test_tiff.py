@@ -57,9 +57,10 @@ def test_pages_appended_one_by_one_are_a_stack(tmp_path, settings):
     for index, page in enumerate(stack):
         compression = "zlib" if index % 2 else None
         tifffile.imwrite(tmp_path / "a.tif", page, append=True, compression=compression, **settings)
-    np.testing.assert_array_equal(
-        tifffile.imread(Decoded(tmp_path / "a.tif").write(tmp_path)), stack
-    )
+    decoded = Decoded(tmp_path / "a.tif")
+    np.testing.assert_array_equal(decoded.array(), stack)
+    with tifffile.TiffFile(decoded.write(tmp_path)) as file:
+        np.testing.assert_array_equal([page.asarray() for page in file.pages], stack)
 
 
 def test_a_stack_from_pillow(tmp_path):
@@ -78,14 +79,19 @@ def test_a_cut_stack_is_refused(tmp_path, settings, share):
         Decoded(tmp_path / "a.tif")
 
 
-def test_one_page_and_mixed_sizes_get_hints(tmp_path):
-    tifffile.imwrite(tmp_path / "a.tif", noise((8, 9)))
-    with pytest.raises(InputError, match="quoted glob"):
-        Decoded(tmp_path / "a.tif")
-    tifffile.imwrite(tmp_path / "a.tif", noise((5, 6, 7)), append=True)
-    with pytest.raises(InputError, match="--variable"):
-        Decoded(tmp_path / "a.tif")
-    assert Decoded(tmp_path / "a.tif", variables=("1",)).variable.shape == (5, 6, 7)
+def test_series_of_different_sizes_are_named_variables(tmp_path):
+    for shape in ((8, 9), (5, 6, 7), (5, 10, 10)):
+        tifffile.imwrite(tmp_path / "a.tif", noise(shape), append=True)
+    decoded = Decoded(tmp_path / "a.tif")
+    assert [each.name for each in decoded.description.variables] == ["0", "1", "2"]
+    assert decoded.write(tmp_path).read_bytes() == (tmp_path / "a.tif").read_bytes()
+    np.testing.assert_array_equal(np.load(decoded.write(tmp_path, ".npy")), noise((5, 10, 10)))
+    picked = Decoded(tmp_path / "a.tif", variables=("1",))
+    assert (picked.variable.name, picked.variable.shape) == ("1", (5, 6, 7))
+    np.testing.assert_array_equal(tifffile.imread(picked.write(tmp_path)), noise((5, 6, 7)))
+    two = Decoded(tmp_path / "a.tif", variables=("0", "2")).write(tmp_path)
+    with tifffile.TiffFile(two) as file:
+        assert [series.shape for series in file.series] == [(8, 9), (5, 10, 10)]
 
 
 def test_a_window_corrects_spacing(tmp_path):

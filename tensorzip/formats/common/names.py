@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 TIFF_SUFFIXES = (".tif", ".tiff", ".ome.tif", ".ome.tiff", ".btf", ".tf8")
-PICTURE_SUFFIXES = (".png", ".pgm", ".ppm", ".pnm", ".pbm", ".jpg", ".jpeg", ".bmp")
+JPEG_SUFFIXES = (".jpg", ".jpeg")
+PICTURE_SUFFIXES = (".png", ".pgm", ".ppm", ".pnm", ".pbm", *JPEG_SUFFIXES, ".bmp")
 SLICE_SUFFIXES = (*PICTURE_SUFFIXES, ".tif", ".tiff")
 ZARR_DOCUMENTS = ("zarr.json", ".zarray", ".zgroup")
 SIZES_IN_NAME = re.compile(r"(?<!\d)\d+(?:x\d+){1,4}", re.IGNORECASE)
@@ -29,6 +30,10 @@ def is_glob(path: Path) -> bool:
 
 def is_zarr(folder: Path) -> bool:
     return any((folder / name).is_file() for name in ZARR_DOCUMENTS)
+
+
+def is_tiff(name: str) -> bool:
+    return name.lower().endswith(TIFF_SUFFIXES)
 
 
 def is_slice(name: str) -> bool:

@@ -50,6 +50,8 @@ class Format(NamedTuple):
     streams: bool = False
     """`write_stream` writes it to a pipe."""
     several_variables: bool = False
+    has_main_variable: bool = False
+    """Its largest variable stands for the others, such as thumbnails, in a conversion."""
     scale: Literal["kept", "applied", "ignored"] = "ignored"
     """What its writer does with a variable's scale and offset."""
     spatial_axes: bool = False

@@ -44,6 +44,13 @@ def attachment_bytes(source: Source, name: str) -> bytes | None:
     return bytes(content)
 
 
+def main_index(source: Source) -> int:
+    """The variable that stands for the others where only one is written."""
+    variables = source.description.variables
+    ranks = [(not each.exact, len(each.shape), math.prod(each.full_shape)) for each in variables]
+    return ranks.index(max(ranks))
+
+
 def interleaved(source: Source, index: int = 0) -> Iterator[np.ndarray]:
     """Slabs in stored order, with any colours on a last axis."""
     variable = source.description.variables[index]
@@ -51,12 +58,13 @@ def interleaved(source: Source, index: int = 0) -> Iterator[np.ndarray]:
         yield interleave(full_planes(variable, planes, box))
 
 
-def frames_of(source: Source, axes: int = 2) -> Iterator[np.ndarray]:
+def frames_of(source: Source, axes: int = 2, index: int = 0) -> Iterator[np.ndarray]:
     """Each step of all but the last `axes` axes, with any colours on a further axis."""
-    variable = source.description.variables[0]
+    variable = source.description.variables[index]
     shape = variable.shape[-axes:] + user_shape(variable)[len(variable.shape) :]
     stack = Variable((math.prod(variable.shape[:-axes]), *shape), variable.dtype)
-    for _, (frames,) in _regrouped_to_end(((slab,) for slab in interleaved(source)), stack, 1):
+    pieces = ((slab,) for slab in interleaved(source, index))
+    for _, (frames,) in _regrouped_to_end(pieces, stack, 1):
         yield frames[0]
 
 

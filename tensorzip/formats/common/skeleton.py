@@ -115,6 +115,8 @@ class Skeleton:
         checks.check_stored(self._held_at[-1] <= end, "layout of the file")
         self.size = int(self._starts[-1] + end - self._held_at[-1])
         self._stops = np.append(stops, self.size)
+        self.held = end - first
+        """How many of the file's bytes are here."""
 
     @property
     def fits(self) -> bool:
@@ -130,6 +132,7 @@ class Skeleton:
     def read(self, offset: int, count: int) -> bytes:
         """Bytes of the file, with zeros for samples."""
         end = min(offset + count, self.size)
+        checks.check_stored(end - offset <= self.held + WRITE_BYTES, "layout of the file")
         content = bytearray(max(0, end - offset))
         first = int(np.searchsorted(self._stops, offset, "right"))
         for gap in range(first, int(np.searchsorted(self._starts, end))):
@@ -151,12 +154,8 @@ class Skeleton:
 
         With a patch, or runs out of order, it goes by way of a temporary file in `scratch`.
         """
-        variables = self._source.description.variables
-        for variable, placement in zip(variables, self._placements, strict=True):
-            is_whole = np.sum(placement.lengths) == variable.nbytes
-            is_planar = placement.planar or variable.subsampling == (1, 1)
-            has_axes = len(placement.tile) <= len(variable.shape)
-            checks.check_stored(is_whole and is_planar and has_axes, "layout of the file")
+        for index in range(len(self._placements)):
+            self._check(index)
         offsets = np.concatenate([[-1], *(each.offsets for each in self._placements)])
         in_order = bool((np.diff(offsets) > 0).all())
         if in_order and patch is None:
@@ -169,6 +168,32 @@ class Skeleton:
                 file.seek(0)
                 shutil.copyfileobj(file, stream)
 
+    def write_gaps(self, file: BinaryIO) -> None:
+        """Give a file its size and all but its samples, for a format that packs some itself."""
+        self._stream.seek(int(self._held_at[0]))
+        for start, stop in zip(map(int, self._starts), map(int, self._stops), strict=True):
+            if stop > start:
+                file.seek(start)
+                _copy(self._stream, file, stop - start)
+        file.truncate(self.size)
+
+    def write_samples(self, file: BinaryIO, index: int, found: list[float] | None = None) -> None:
+        """Put a variable into its runs, and add the extremes of each slab to `found`."""
+        self._check(index)
+        slabs = self._source.slabs(index)
+        if found is not None:
+            slabs = _watched(slabs, self._source.description.variables[index], found)
+        for offset, piece in self._pieces(index, slabs):
+            file.seek(offset)
+            file.write(piece.data)
+
+    def _check(self, index: int) -> None:
+        variable, placement = self._source.description.variables[index], self._placements[index]
+        is_whole = np.sum(placement.lengths) == variable.nbytes
+        is_planar = placement.planar or variable.subsampling == (1, 1)
+        has_axes = len(placement.tile) <= len(variable.shape)
+        checks.check_stored(is_whole and is_planar and has_axes, "layout of the file")
+
     def _write_in_order(self, stream: Any) -> None:
         self._stream.seek(int(self._held_at[0]))
         position = 0
@@ -180,19 +205,11 @@ class Skeleton:
         shutil.copyfileobj(self._stream, stream)
 
     def _write_by_seeking(self, file: Any, patch: Patch | None) -> None:
-        self._stream.seek(int(self._held_at[0]))
-        for start, stop in zip(map(int, self._starts), map(int, self._stops), strict=True):
-            if stop > start:
-                file.seek(start)
-                _copy(self._stream, file, stop - start)
+        self.write_gaps(file)
         extremes = []
-        for index, variable in enumerate(self._source.description.variables):
-            slabs, found = self._source.slabs(index), list[float]()
-            for offset, piece in self._pieces(
-                index, _watched(slabs, variable, found) if patch else slabs
-            ):
-                file.seek(offset)
-                file.write(piece.data)
+        for index in range(len(self._placements)):
+            found: list[float] = []
+            self.write_samples(file, index, found if patch else None)
             extremes.append((min(found, default=math.nan), max(found, default=math.nan)))
         if patch:
             patch(file, extremes)

@@ -1,1 +1,1 @@
-"""TIFF stacks, and the TIFF files in a folder of slices."""
+"""TIFF files. A whole one comes back from its skeleton; a region or a conversion is made anew."""

@@ -1,22 +1,31 @@
-"""The TIFF tags that are kept, and the spacing that they state."""
+"""The TIFF tags that carry over to a region, and the spacing that they state."""
 
 import base64
+import json
+import logging
 import re
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from tifffile import COMPRESSION, PHOTOMETRIC, RESUNIT
+import tifffile
+from tifffile import PHOTOMETRIC, RESUNIT
 
-from tensorzip.core.dataset import Source
+from tensorzip.core.dataset import Source, Variable
 from tensorzip.core.geometry import Geometry
-from tensorzip.errors import listing
-from tensorzip.formats.common import checks
+from tensorzip.formats.common import checks, skeleton
 from tensorzip.formats.common.geometry import MILLIMETRES, region_grid, unit_named
+from tensorzip.formats.common.sinks import attachment_bytes, main_index
+from tensorzip.formats.tiff import pages
 
+# tifffile logs damage and carries on. The checks here raise instead, so its lines only add noise.
+logging.getLogger("tifffile").addHandler(logging.NullHandler())
+
+ALONE: dict[str, Any] = {"_multifile": False, "is_mmstack": False, "is_ndtiff": False}
+"""With these settings tifffile opens no other file that the metadata names."""
 AXIS_NAMES = {
     "X": "width", "Y": "height", "Z": "z", "T": "t", "C": "channel", "S": "sample", "R": "series",
 }  # fmt: skip
-LOSSLESS = ("LZW", "ADOBE_DEFLATE", "DEFLATE", "PACKBITS", "ZSTD", "LZMA")
 PIXEL_SCALE, TIEPOINTS, TRANSFORMATION, IMAGEJ_COUNTS, IMAGEJ_DATA = (
     33550,
     33922,
@@ -30,11 +39,13 @@ COPIED = (
     42112, 42113, PIXEL_SCALE, TIEPOINTS, TRANSFORMATION, IMAGEJ_COUNTS, IMAGEJ_DATA,
 )  # fmt: skip
 SOFTWARE = 305
-# Tags that the writer sets itself, or that only say how the samples were laid out.
-_LAYOUT = {
-    254, 255, 256, 257, 258, 259, 262, 266, 270, 273, 277, 278, 279, 280, 281, 282, 283, 284, 296,
-    297, 317, 320, 322, 323, 324, 325, 330, 338, 339, 340, 341, 347, 530, 531, 532, 32997, 32998,
-}  # fmt: skip
+_SPECIAL = (
+    PHOTOMETRIC.MINISWHITE,
+    PHOTOMETRIC.RGB,
+    PHOTOMETRIC.SEPARATED,
+    PHOTOMETRIC.YCBCR,
+    PHOTOMETRIC.CIELAB,
+)
 _RESOLUTION_UNITS = {2: "inch", 3: "cm", 4: "mm", 5: "um"}
 
 
@@ -43,18 +54,27 @@ def tag_bytes(file: Any, tag: Any) -> bytes:
     return file.filehandle.read(tag.valuebytecount)
 
 
-def has_palette(page: Any) -> bool:
-    """Whether samples are indices, for which a near miss is another colour altogether."""
-    colours = page.colormap if page.photometric == PHOTOMETRIC.PALETTE else None
-    return colours is not None and bool((np.diff(colours.astype(int)) < 0).any())
+def page_at(file: Any, offset: int) -> Any:
+    file.filehandle.seek(offset)
+    return tifffile.TiffPage(file, 0)
 
 
-def describe(file: Any, page: Any, notes: list[str]) -> dict[str, Any]:
-    """The metadata that stands for a page's tags."""
-    compression = getattr(page.compression, "name", "unknown")
-    if page.compression != COMPRESSION.NONE and compression not in LOSSLESS:
-        notes.append(f"{compression} compression comes back as deflate, which is exact")
-        compression = "ADOBE_DEFLATE"
+def stored(source: Source, index: int = 0) -> dict[str, Any]:
+    """What the tags of a variable's first page say, with any `description` as bytes."""
+    metadata, variable = source.description.metadata, source.description.variables[index]
+    if bones := skeleton.load(source):
+        with tifffile.TiffFile(bones.hollow(), **ALONE) as file:
+            offset = metadata.get("directories", {}).get(variable.name, file.pages.first.offset)
+            return _describe(file, page_at(file, offset), variable)
+    # Version 1 stores no skeleton, and calls the compression of a page without that tag unknown.
+    metadata = {key: value for key, value in metadata.items() if value != "unknown"}
+    tags = json.loads(attachment_bytes(source, "tags") or b"[]")
+    text = attachment_bytes(source, "description")
+    return metadata | checks.without_defaults(tags=tags, description=text)
+
+
+def _describe(file: Any, page: Any, variable: Variable) -> dict[str, Any]:
+    compression = pages.compression(page) if pages.is_exact(page) else "ADOBE_DEFLATE"
     resolution = [list(page.tags.valueof(code, (1, 1))) for code in (282, 283)]
     unit = int(page.resolutionunit)
     stated = resolution != [[1, 1], [1, 1]] or (unit != RESUNIT.NONE and 282 in page.tags)
@@ -63,26 +83,27 @@ def describe(file: Any, page: Any, notes: list[str]) -> dict[str, Any]:
         for tag in page.tags
         if tag.code in COPIED and not (tag.code == SOFTWARE and tag.value == "tifffile.py")
     ]
-    if lost := [tag.name for tag in page.tags if tag.code not in {*COPIED, *_LAYOUT}]:
-        notes.append(f"these TIFF tags are not kept: {listing(lost)}")
     colours = page.colormap if page.photometric == PHOTOMETRIC.PALETTE else None
     if colours is not None:
         tags.append([320, 3, base64.b64encode(colours.astype("<u2").tobytes()).decode()])
-    special = page.photometric in (
-        PHOTOMETRIC.MINISWHITE,
-        PHOTOMETRIC.SEPARATED,
-        PHOTOMETRIC.CIELAB,
-    )
+    samples = ""
+    if "S" in page.axes and not variable.colour:
+        samples = "separate" if pages.is_planar(page) else "contig"
+    is_special = page.photometric in _SPECIAL and not variable.colour
+    described = file.pages.first if file.is_ome or file.is_imagej else page
+    text = tag_bytes(file, described.tags[270]).rstrip(b"\0") if described.description else b""
     return checks.without_defaults(
         big_endian=file.byteorder == ">",
         bigtiff=file.is_bigtiff,
         compression=compression != "NONE" and compression,
         predictor=compression != "NONE" and page.predictor > 1,
-        photometric=special and page.photometric.name,
+        photometric=is_special and page.photometric.name,
+        samples=samples,
+        planar=bool(variable.colour) and pages.is_planar(page),
+        description=text,
         premultiplied=1 in page.extrasamples,
-        palette=has_palette(page) and not file.is_imagej,
         resolution=stated and all(map(all, resolution)) and [*resolution, unit],
-        spacing=_stated_spacing(file, page),
+        spacing=not page.is_reduced and _stated_spacing(file, page),
         tags=tags,
     )
 
@@ -112,7 +133,11 @@ def _stated_spacing(file: Any, page: Any) -> list[Any] | None:
 
 
 def geometry(source: Source) -> Geometry | None:
-    metadata, variable = source.description.metadata, source.description.variables[0]
+    index = main_index(source)
+    return geometry_of(stored(source, index), source.description.variables[index])
+
+
+def geometry_of(metadata: Mapping[str, Any], variable: Variable) -> Geometry | None:
     if "spacing" in metadata:
         *spacing, unit = metadata["spacing"]
     elif "resolution" in metadata:
@@ -123,13 +148,13 @@ def geometry(source: Source) -> Geometry | None:
         return None
     steps = dict(zip(variable.axes[::-1], region_grid(variable)[1].tolist(), strict=False))
     depth = next((steps[name] for name in ("z", "pages", "frames") if name in steps), 1)
-    scales = (*plane_grid(source)[1].tolist(), depth)
+    scales = (*plane_grid(metadata, variable)[1].tolist(), depth)
     sizes = tuple(float(size) * scale for size, scale in zip(spacing, scales, strict=True))
     return Geometry(sizes, unit_named(unit))
 
 
-def plane_grid(source: Source) -> tuple[np.ndarray, np.ndarray]:
+def plane_grid(metadata: Mapping[str, Any], variable: Variable) -> tuple[np.ndarray, np.ndarray]:
     """The first centre and the steps that `region_grid` gives, for the width and the height."""
-    first = 1 if source.description.metadata.get("samples") == "contig" else 0
-    centre, step = region_grid(source.description.variables[0])
+    first = 1 if metadata.get("samples") == "contig" else 0
+    centre, step = region_grid(variable)
     return centre[first : first + 2], step[first : first + 2]

@@ -1,10 +1,11 @@
-"""Writes TIFF stacks and slices."""
+"""Writes TIFF files: whole ones as they were, and regions and conversions anew."""
 
 import base64
-import json
 import math
+import re
 import struct
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,30 +15,52 @@ import tifffile
 from tensorzip.core import extras
 from tensorzip.core.dataset import Source, Variable
 from tensorzip.core.geometry import Geometry
-from tensorzip.formats.common import checks
+from tensorzip.formats.common import checks, skeleton
 from tensorzip.formats.common.options import WriteOptions
-from tensorzip.formats.common.sinks import attachment_bytes, frames_of, write_samples
+from tensorzip.formats.common.sinks import frames_of, main_index, write_samples
 from tensorzip.formats.common.sources import colour_axis
 from tensorzip.formats.tiff import tags as tiff_tags
+from tensorzip.formats.tiff.packing import TooLargeError
+from tensorzip.formats.tiff.pages import LOSSLESS
+from tensorzip.formats.tiff.restore import restore, under_new_name
 
 # Leaves room for each page's directory below the 4 GiB that plain TIFF can address.
 _CLASSIC_BYTES, _DIRECTORY_BYTES = 4_000_000_000, 512
 _COLOUR_MAP, _NO_DATA, _TEXT = 320, 42113, 2
 _LETTERS = {name: letter for letter, name in tiff_tags.AXIS_NAMES.items()}
 _LETTERS.update(time="T", c="C", channels="C")
+_BARE_SHAPE = re.compile(rb'\{"shape": \[[\d, ]*\]\} *')
 _OME_UNITS = {"um": "µm", "inch": "in"}
 
 
 def write(source: Source, path: Path, options: WriteOptions) -> list[str]:
-    variable, notes = source.description.variables[0], []
-    tags = json.loads(attachment_bytes(source, "tags") or b"[]")
-    metadata = fitted_to_region({**source.description.metadata, "tags": tags}, source)
+    bones, variables = skeleton.load(source), source.description.variables
+    if bones and bones.fits:
+        with suppress(TooLargeError):
+            return restore(source, bones, path)
+    if len(variables) == 1:
+        return _write_anew(source, 0, path, has_skeleton=bones is not None)
+    if any(each.region for each in variables):
+        index = main_index(source)
+        note = f"only variable {variables[index].name} is written; --variable picks another"
+        return [note, *_write_anew(source, index, path, has_skeleton=True)]
+    path.unlink(missing_ok=True)
+    notes = (_write_anew(source, index, path, True, True) for index in range(len(variables)))
+    return list(dict.fromkeys(note for each in notes for note in each))
+
+
+def _write_anew(
+    source: Source, index: int, path: Path, has_skeleton: bool, append: bool = False
+) -> list[str]:
+    """Write one variable with the tags of its first page, or `append` it as a further series."""
+    variable, notes = source.description.variables[index], list[str]()
+    metadata = fitted_to_region(tiff_tags.stored(source, index), variable)
     samples_axis = {"contig": -1, "separate": -3}.get(metadata.get("samples", ""))
     if samples_axis and variable.shape[samples_axis] != variable.full_shape[samples_axis]:
         metadata.pop("photometric", None)  # Some of the samples are no longer RGB or CMYK.
     page_axes = 3 if samples_axis else 2
     shape = variable.shape + colour_axis(variable)
-    frames = frames_of(source, page_axes)
+    frames = frames_of(source, page_axes, index)
     if metadata.get("planar"):
         shape = (*shape[:-3], shape[-1], *shape[-3:-1])
         frames = (np.moveaxis(frame, -1, 0) for frame in frames)
@@ -46,16 +69,21 @@ def write(source: Source, path: Path, options: WriteOptions) -> list[str]:
         settings["planarconfig"] = None
     if variable.fill_values and source.description.format != "tiff":
         settings["extratags"].append((_NO_DATA, _TEXT, 0, repr(variable.fill_values[0]), True))
-    text = attachment_bytes(source, "description")
-    if text is not None and not variable.region:
+    text = metadata.get("description", b"")
+    is_ome = path.name.lower().endswith((".ome.tif", ".ome.tiff")) or b"<OME" in text
+    is_imagej = text.startswith(b"ImageJ=") or source.carried_geometry is not None
+    # Version 1 stores a description only where it is true of the whole variable.
+    if text and not variable.region and not has_skeleton:
+        text, notes = under_new_name(text, source.description.name, path.name)
         settings.update(description=text, metadata=None, ome=False)
     else:
-        if text is not None:
+        if text and not _BARE_SHAPE.fullmatch(text):
             notes.append("of the file's description only axes and spacing are kept")
-        place = source.carried_geometry or tiff_tags.geometry(source)
-        is_ome = path.name.lower().endswith((".ome.tif", ".ome.tiff")) or b"<OME" in (text or b"")
-        is_imagej = (text or b"").startswith(b"ImageJ=") or source.carried_geometry is not None
-        settings.update(_new_description(variable, metadata, place, is_ome, is_imagej))
+        place = source.carried_geometry or tiff_tags.geometry_of(metadata, variable)
+        kinds = is_ome and not append, is_imagej and not append
+        settings.update(_new_description(variable, metadata, place, *kinds))
+    if append:
+        settings.update(append=True, bigtiff=True)
     pages = math.prod(variable.shape[:-page_axes])
     if variable.nbytes + pages * _DIRECTORY_BYTES > _CLASSIC_BYTES:
         settings["truncate" if settings.get("imagej") else "bigtiff"] = True
@@ -68,7 +96,7 @@ def write(source: Source, path: Path, options: WriteOptions) -> list[str]:
     assert extent is not None
     with open(path, "r+b") as file:
         file.seek(extent[0])
-        write_samples(file, source, variable.dtype.newbyteorder(settings["byteorder"]))
+        write_samples(file, source, variable.dtype.newbyteorder(settings["byteorder"]), index)
     return notes
 
 
@@ -88,10 +116,12 @@ def _settings(metadata: Mapping[str, Any], dtype: np.dtype, colour: str) -> dict
         "planarconfig": layout if colour else metadata.get("samples"),
         "extratags": [],
     }
+    if settings["photometric"] == "YCBCR":
+        settings["subsampling"] = (1, 1)
     if "A" in colour:
         settings["extrasamples"] = ["assocalpha" if metadata.get("premultiplied") else "unassalpha"]
     if "compression" in metadata:
-        checks.check_stored(metadata["compression"] in tiff_tags.LOSSLESS, "TIFF compression")
+        checks.check_stored(metadata["compression"] in LOSSLESS, "TIFF compression")
         predictor = bool(metadata.get("predictor")) and (dtype.kind == "f" or dtype.itemsize < 8)
         if metadata["compression"] in ("LZW", "ZSTD", "PACKBITS") or (
             predictor and dtype.kind == "f"
@@ -128,7 +158,7 @@ def _new_description(
     is_imagej: bool,
 ) -> dict[str, Any]:
     """State axes and spacing as OME or ImageJ do where they can, and else as tifffile does."""
-    if metadata.get("samples"):
+    if metadata.get("samples") or len(variable.shape) > len("TZCYX"):
         return {"ome": False}
     named = [_LETTERS.get(name.lower(), "") for name in variable.axes[:-2]]
     spare = [letter for letter in "ZTC" if letter not in named]
@@ -158,11 +188,11 @@ def _new_description(
     return {**settings, "imagej": is_imagej and fits_imagej, "metadata": fields}
 
 
-def fitted_to_region(metadata: dict[str, Any], source: Source) -> dict[str, Any]:
+def fitted_to_region(metadata: dict[str, Any], variable: Variable) -> dict[str, Any]:
     """Metadata whose resolution and GeoTIFF placement suit a crop or a downsampling."""
-    if not source.description.variables[0].region:
+    if not variable.region:
         return metadata
-    centre, step = tiff_tags.plane_grid(source)
+    centre, step = tiff_tags.plane_grid(metadata, variable)
     if "resolution" in metadata:
         *ratios, unit = metadata["resolution"]
         scaled = [_ratio(ratio[0], ratio[1], int(n)) for ratio, n in zip(ratios, step, strict=True)]
