@@ -15,6 +15,7 @@ from tensorzip.cli.outputs import plan_targets
 from tensorzip.cli.staging import Stager
 from tensorzip.cli.targets import RuleCheck, error_options
 from tensorzip.cli.trees import Role
+from tensorzip.core.rules import EXACT
 from tensorzip.core.settings import CHOICES, Settings
 from tensorzip.errors import ArgumentError
 from tensorzip.formats.common.options import ReadOptions
@@ -100,7 +101,9 @@ def encode(
       tensorzip encode data/ --recursive --output-dir packed/ --skip-existing
       ffmpeg -i clip.mp4 -f yuv4mpegpipe - | tensorzip encode - -o clip.tzp
     """
-    settings, read = Settings.of(**given), replace(read, audio=not no_audio)
+    settings = Settings.of(**given)
+    as_data = tuple(rule.pattern for rule in settings.rules if rule.option != EXACT)
+    read = replace(read, audio=not no_audio, as_data=as_data)
     found = source_trees(inputs, recursive, output_dir)
     found.note_others("neither file, folder nor link", quiet)
     sources = found.inputs

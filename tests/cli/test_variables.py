@@ -95,3 +95,13 @@ def test_in_a_tree_patterns_match_file_names_too(run):
 def test_targets_that_fit_no_variable_are_refused(run, archive, flags, cause):
     assert cause in run(f"encode model.h5 -o other.tzp {flags}", 2).stderr
     assert not os.path.exists("other.tzp")
+
+
+def test_a_target_that_spells_out_a_name_overrides_what_the_variable_looks_like(run):
+    arrays = {"data": volume(), "mask": volume(seed=1), "bands": (volume() // 40).astype("f4") * 9}
+    np.savez("run.npz", **arrays)
+    run("encode run.npz --max-error '*=6'")
+    errors = largest_errors("run.tzp", arrays)
+    assert errors["mask"] == errors["bands"] == 0 < errors["data"]
+    run("encode run.npz -f --max-error mask=6 --rmse bands=6")
+    assert all(largest_errors("run.tzp", arrays).values())
