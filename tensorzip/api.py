@@ -13,12 +13,13 @@ from tensorzip.container.reader import Container
 from tensorzip.container.report import Report
 from tensorzip.core import limits
 from tensorzip.core.arguments import checked_integer
-from tensorzip.core.dataset import ArraySource, Description, Variable, find_variable
+from tensorzip.core.dataset import ArraySource, Description, Source, Variable, find_variable
 from tensorzip.core.regions import whole
 from tensorzip.core.settings import Settings, whole_numbers
 from tensorzip.decoder.archive import Archive
 from tensorzip.decoder.selection import Selection
 from tensorzip.errors import ArgumentError, TensorzipWarning
+from tensorzip.formats.common import checks
 from tensorzip.formats.common.arrays import user_array
 from tensorzip.lazy import LazyArray, check_fits_in_memory
 from tensorzip.parallel import open_workers
@@ -34,7 +35,7 @@ Stored = bytes | bytearray | memoryview | str | os.PathLike[str]
 def compress(
     array: Any, *, threads: int | None = None, scheduler: Any = None, **options: Any
 ) -> bytes:
-    """Compress an array of 2 to 5 axes.
+    """Compress an array of up to 32 axes.
 
     `options` are named like the flags of `tensorzip encode`: one of `psnr`, `rmse`, `rel_error`,
     `ratio`, `size` and `ranks`; `max_error` or `lossless`; `effort`; `fill_value`; and with `ranks`
@@ -54,7 +55,7 @@ def compress(
         scheduler = dask_arrays.current_client()
     with ExitStack() as cleanup:
         workers = cleanup.enter_context(open_workers(threads, scheduler))
-        if lazy is not None:
+        if lazy is not None and source.description.variables:
             limits.check_variable(source.description.variables[0])
             reader = cleanup.enter_context(dask_arrays.computed(lazy, workers))
             source = ArraySource(source.description, (reader,))
@@ -81,6 +82,10 @@ def decompress(
     The options are those of `tensorzip decode`. `variable` picks one of several by name.
     """
     container = open_container(data)
+    if container.description.is_opaque:
+        if any(each not in (None, ()) for each in (region, frames, downsample, ranks, blocks)):
+            raise ArgumentError("this array was carried as it is, and decodes only as a whole")
+        return _carried_array(container)
     name = container.description.variables[pick_variable(container.description, variable)].name
     selection = Selection(
         tuple(region) if isinstance(region, tuple | list) else (region,),
@@ -102,9 +107,16 @@ def decompress(
         return user_array(shaped, archive.read(index), whole(shaped.shape))
 
 
-def open(data: Stored, *, variable: str | None = None, threads: int | None = None) -> LazyArray:
-    """An array that decodes only the bricks that an index touches."""
+def open(
+    data: Stored, *, variable: str | None = None, threads: int | None = None
+) -> LazyArray | np.ndarray:
+    """An array that decodes only the bricks that an index touches.
+
+    One that was carried as it is, such as a scalar, has no bricks and comes as a NumPy array.
+    """
     container = open_container(data)
+    if container.description.is_opaque:
+        return _carried_array(container)
     index = pick_variable(container.description, variable)
     return LazyArray(Archive(container, Workers(threads)).decoders[index])
 
@@ -150,7 +162,14 @@ def read_model(data: Stored, *, variable: str | None = None, tile: int = 0) -> "
     return with_core(replace(model, blocks=blocks), core.transpose(order))  # type: ignore[arg-type]
 
 
-def array_source(array: Any) -> ArraySource:
+def _carried_array(container: Container) -> np.ndarray:
+    from tensorzip.formats import npy
+
+    with Archive(container, Workers(1)) as archive:
+        return npy.carried_array(archive)
+
+
+def array_source(array: Any) -> Source:
     """NumPy arrays, and others that can be sliced (HDF5, Zarr, Dask), are read by brick."""
     if np.ma.is_masked(array):
         raise ArgumentError(
@@ -158,8 +177,11 @@ def array_source(array: Any) -> ArraySource:
         )
     if isinstance(array, np.ndarray) or not isinstance(getattr(array, "dtype", None), np.dtype):
         array = np.asarray(array)
-    if 0 in array.shape:
-        raise ArgumentError(f"array must have no empty axis, not shape {array.shape}")
+    if 0 in array.shape or not array.shape:
+        from tensorzip.formats import npy
+
+        checks.checked_dtype((1,), array.dtype)
+        return npy.carried_source(np.asarray(array))
     variable = Variable(tuple(array.shape), array.dtype.newbyteorder("="))
     if isinstance(array, np.ndarray) and array.flags.f_contiguous and not array.flags.c_contiguous:
         array = array.T

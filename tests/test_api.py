@@ -70,9 +70,8 @@ def test_a_size_that_lossless_does_not_fill_gives_a_note():
 @pytest.mark.parametrize(
     ("array", "options", "error", "message"),
     [
-        (np.zeros(9), {}, LimitError, "2 to 5 axes"),
-        (np.zeros((2,) * 6), {}, LimitError, "2 to 5 axes"),
-        (np.zeros((3, 0)), {}, ArgumentError, "empty axis"),
+        (np.zeros(9), {"ranks": 1}, InputError, "2 to 5 axes"),
+        (np.zeros((1,) * 33), {}, LimitError, "axes: 33"),
         (np.zeros((3, 3), complex), {}, InputError, "complex128"),
         (np.array([["a"]]), {}, InputError, "cannot be stored"),
         (np.ma.masked_less(ARRAY, 0.5), {}, ArgumentError, "fill_value"),

@@ -58,7 +58,8 @@ def compare(
 
 def _worth_ranking(variables: Sequence[Variable]) -> set[int]:
     """Variables that are always kept exactly count only where there are no others."""
-    return {i for i, each in enumerate(variables) if not each.exact} or set(range(len(variables)))
+    pictures = {index for index, each in enumerate(variables) if len(each.shape) > 1}
+    return {index for index in pictures if not variables[index].exact} or pictures
 
 
 def _measure(

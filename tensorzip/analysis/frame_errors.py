@@ -68,8 +68,8 @@ class FrameErrors:
         if self._by_row:
             row_step, column_step = (-(-side // PICTURE_SIDE) for side in self.variable.shape)
             thinned = np.s_[-frames.start % row_step :: row_step, ::column_step]
-            rows = [planes[0][thinned] for planes in (pair.original, pair.decoded)]
-            self._thinned_rows.append(np.stack(rows))
+            rows = [[each[thinned] for each in planes] for planes in (pair.original, pair.decoded)]
+            self._thinned_rows.append(np.array(rows))
 
     @property
     def pictures(self) -> list[Planes]:
@@ -78,7 +78,7 @@ class FrameErrors:
         A variable of two axes is shown whole instead, thinned to the size of a picture.
         """
         if self._by_row:
-            return [(picture[None],) for picture in np.concatenate(self._thinned_rows, axis=1)]
+            return [tuple(planes[:, None]) for planes in np.concatenate(self._thinned_rows, axis=2)]
         return self._worst_frames
 
     @property

@@ -55,7 +55,7 @@ def pieces(pair: SlabPair, variable: Variable, fills: np.ndarray) -> Iterator[Pi
     """Compute the errors of a pair of slabs, and check that the holes were kept."""
     for plane, origin in enumerate(variable.plane_boxes(pair.box)):
         shape = pair.original[plane].shape
-        cell = (*shape[:-2], max(PIECE_SAMPLES // shape[-1], 1), PIECE_SAMPLES)
+        cell = (*shape[:-2], max(PIECE_SAMPLES // shape[-1], 1), PIECE_SAMPLES)[-len(shape) :]
         for box in grid_boxes(shape, cell):
             original, decoded = pair.original[plane][box], pair.decoded[plane][box]
             holes, extrema = find_holes(original, fills, variable)

@@ -101,7 +101,8 @@ def sweep(source: Source, workers: Workers) -> Sweep:
         errors = [statistics.valid * 10 ** (-psnr / 10) * sum(ERROR_WINDOW) / 2 for psnr in psnrs]
         curve = meter.measure(errors[-1], errors[0])
         rmses = [peak * 10 ** (-psnr / 20) for psnr in psnrs]
-        ranks = needed_ranks(bricks, rmses, workers)
+        has_model = len(variable.shape) in limits.TUCKER_AXES
+        ranks = needed_ranks(bricks, rmses, workers) if has_model else [None for _ in rmses]
         noise = peak * noise_rmse(bricks, parameters, workers)
     scale, axes = abs(variable.scale), len(variable.shape)
     points = [

@@ -46,10 +46,10 @@ class Partition:
             small = limits.SMALL_BRICKS * self.models(variable.shape).count
             most = min(most, small + math.prod(variable.shape) // limits.SMALL_BRICK_SAMPLES)
         limits.check(self.bricks(variable.shape).count, most, "bricks", "use a larger --tile")
+        steps = max(variable.plane_steps)
         for cell in filter(None, (self.brick, self.model)):
-            for axis, step in zip((-2, -1), variable.subsampling, strict=True):
-                uncut = cell[axis] >= variable.shape[axis]
-                require(uncut or cell[axis] % step == 0, "a cut through a chroma sample")
+            for side, length, step in zip(cell, variable.shape, steps, strict=True):
+                require(side >= length or side % step == 0, "a cut through a chroma sample")
 
 
 def check_brick_count(variables: Sequence[Variable], partitions: Sequence[Partition]) -> None:
@@ -146,8 +146,8 @@ def _parse_variable(parser: Parser, version: Version) -> tuple[Variable, Partiti
     subsampling = (parser.varint(), parser.varint()) if "U" in colour else (1, 1)
     require(set(subsampling) <= {1, 2, 4}, "the chroma subsampling")
     axes = parser.varint()
-    limits.check(axes, limits.AXES[-1], "axes")
-    require(axes > (2 if colour else 1), "too few axes")
+    limits.check(axes, version.axes[-1], "axes")
+    require(axes >= (3 if "U" in colour else version.axes[0]), "too few axes")
     shape = tuple(parser.varint(least=min(axis, 1)) for axis in range(axes))
     brick = tuple(parser.varint(least=1) for _ in shape)
     model = tuple(parser.varint(least=1) for _ in shape) if flags & MODELLED else ()

@@ -77,7 +77,7 @@ def parse_trailer(data: bytes, variables: int, version: Version) -> tuple[list[S
     parser, summaries, runs = Parser(data), [], []
     for _ in range(variables):
         length, holes = parser.varint(least=1), parser.varint()
-        ranks = tuple(parser.varint() for _ in range(parser.varint(limits.AXES[-1] + 1)))
+        ranks = tuple(parser.varint() for _ in range(parser.varint(limits.TUCKER_AXES[-1] + 1)))
         sentinels = tuple(parser.real() for _ in range(parser.varint(MOST_FILL_VALUES)))
         rmse, max_error, peak = (abs(parser.finite()) for _ in range(3))
         summary = Summary(length, rmse, max_error, peak, holes, ranks, sentinels)

@@ -24,7 +24,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Variable:
-    """An array of 2 to 5 axes, slowest first as the file stores it, in one or more planes."""
+    """An array of 1 to 32 axes, slowest first as the file stores it, in one or more planes."""
 
     shape: Shape
     """The first plane's shape. `shape[0]` is UNKNOWN_LENGTH for a stream that has not ended."""

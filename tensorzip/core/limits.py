@@ -5,10 +5,12 @@ import math
 from tensorzip.core.dataset import Variable
 from tensorzip.errors import LimitError
 
-AXES = range(2, 6)
+AXES = range(1, 33)
+TUCKER_AXES = range(2, 6)
+"""Of a tile, and of the core of a model."""
 SAMPLES = 1 << 42
 IMAGE_SAMPLES = 1 << 28
-"""In the last two axes, or in the last one if there are only two."""
+"""In the last two axes, not counting the first axis."""
 BRICK_SAMPLES = 1 << 21
 BRICKS = 1 << 23
 """In all of a file's variables."""
@@ -36,9 +38,6 @@ def check(value: int, limit: int, what: str, fix: str = "") -> None:
 
 
 def check_variable(variable: Variable) -> None:
-    axes = len(variable.shape)
-    if axes not in AXES:
-        raise LimitError(f"an array needs 2 to 5 axes, not {axes}; reshape it")
+    check(len(variable.shape), AXES[-1], "axes", "reshape it")
     check(math.prod(variable.shape), SAMPLES, "samples in a variable", "split it")
-    image = variable.shape[-2:] if axes > 2 else variable.shape[1:]
-    check(math.prod(image), IMAGE_SAMPLES, "samples in one image", "split it")
+    check(math.prod(variable.shape[1:][-2:]), IMAGE_SAMPLES, "samples in one image", "split it")

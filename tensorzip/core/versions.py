@@ -3,6 +3,8 @@
 import zlib
 from typing import NamedTuple
 
+from tensorzip.core import limits
+
 MAGIC = b"\x89TZP"
 
 
@@ -19,6 +21,8 @@ class Version(NamedTuple):
     """How many flag bits a brick has, and a variable in the header."""
     keeps_noise: bool
     """Whether a summary in the trailer has the bias, the noise and the channels."""
+    axes: range
+    """How many axes a variable may have."""
 
     @property
     def start(self) -> bytes:
@@ -32,8 +36,24 @@ class Version(NamedTuple):
 
 
 VERSIONS = (
-    Version(1, "priors.txt", brick_methods=4, brick_flags=4, variable_flags=6, keeps_noise=False),
-    Version(2, "priors.txt", brick_methods=5, brick_flags=6, variable_flags=9, keeps_noise=True),
+    Version(
+        1,
+        "priors.txt",
+        brick_methods=4,
+        brick_flags=4,
+        variable_flags=6,
+        keeps_noise=False,
+        axes=range(2, 6),
+    ),
+    Version(
+        2,
+        "priors.txt",
+        brick_methods=5,
+        brick_flags=6,
+        variable_flags=9,
+        keeps_noise=True,
+        axes=limits.AXES,
+    ),
 )
 CURRENT = VERSIONS[-1]
 START_BYTES = len(CURRENT.start)

@@ -28,6 +28,7 @@ from tensorzip.codec.rounding import largest_approximable, magnitude_of, to_samp
 from tensorzip.container import records
 from tensorzip.container.header import Partition
 from tensorzip.container.trailer import Summary
+from tensorzip.core import limits
 from tensorzip.core.dataset import Planes, Variable, read_box
 from tensorzip.core.metrics import peak_of
 from tensorzip.core.notation import stored_ranks
@@ -39,7 +40,7 @@ from tensorzip.encoder.model_fitting import fit
 from tensorzip.encoder.notes import lost_frames_note
 from tensorzip.encoder.statistics import Wanted, gather_statistics
 from tensorzip.encoder.targets import stored_bound
-from tensorzip.errors import ArgumentError
+from tensorzip.errors import ArgumentError, InputError
 from tensorzip.parallel.workers import LazyBox, Workers
 from tensorzip.storage.spool import Spool
 
@@ -57,6 +58,11 @@ _BY_FRAME = (0, None, None, None)
 
 
 def model_shape(variable: Variable, settings: Settings) -> Shape:
+    if len(variable.shape) not in limits.TUCKER_AXES:
+        raise InputError(
+            f"--ranks needs 2 to 5 axes, and {variable.name or 'this array'} has "
+            f"{len(variable.shape)}; use a quality target instead"
+        )
     sides = settings.tile or (0,)
     if len(sides) not in (1, len(variable.shape)):
         raise ArgumentError(

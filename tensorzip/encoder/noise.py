@@ -10,7 +10,7 @@ import numpy as np
 from tensorzip.core.dataset import Variable
 from tensorzip.core.noise import Noise
 from tensorzip.core.regions import Shape
-from tensorzip.encoder.differences import FEW_CHANNELS, FEWEST, Differences, Estimates
+from tensorzip.encoder.differences import FEW_CHANNELS, FEWEST, SURELY, Differences, Estimates
 from tensorzip.encoder.neighbours import Neighbours
 
 LEAST_DIP, LEAST_LONG_DIP, LEAST_DEEP_DIP = 1.03, 1.3, 3
@@ -41,6 +41,14 @@ def estimate_noise(
     backgrounds = _backgrounds(neighbours, variable, extrema)
     differences = Differences(neighbours, backgrounds, shape)
     typical = differences.smallest(None).values[0]
+    axes = [axis for axis, length in enumerate(shape) if length > 1]
+    if len(axes) == 1:
+        # A slice of a series is one sample, so its quietest stretch sets one level for all.
+        values, errors = differences.across(axes[0])
+        level = _lower(differences.smallest(None))
+        level = np.fmin(level, np.fmin.reduce(values * np.exp(SURELY * errors)))
+        level *= differences.white_share(None, variable.dtype.kind != "f")
+        return Noise(float(level[0]), None, level, {}, backgrounds)
     spatial = differences.spatial_axes()
     depths = {axis: differences.dip(axis) for axis, length in enumerate(shape) if length > 1}
     varying = [n for n in depths if depths[n] > (LEAST_DEEP_DIP if n in spatial else LEAST_DIP)]

@@ -42,7 +42,8 @@ def converted(
     same = own in (target.name, *target.includes)
     notes: list[str] = []
     try:
-        with ExitStack() as cleanup:
+        # A header may hold any numbers, which then give NaN or infinity in what is written.
+        with ExitStack() as cleanup, np.errstate(all="ignore"):
             yield source if same else _fit(source, target, scratch, cleanup, notes), notes
     except (TensorzipError, MemoryError):
         raise
@@ -85,6 +86,8 @@ def _fit(
     geometry = _geometry(source, origin) if target.takes_geometry else None
     indices = _choose(source, origin, target, notes)
     first = original.variables[indices[0]]
+    if len(first.shape) == 1 and target in (registry.TIFF, registry.IMAGES):
+        raise OutputError("a picture needs two axes, and this array has one; write .npy instead")
     if origin.has_metadata:
         but = " other than geometry" if geometry else ""
         notes.append(f"the {original.format} metadata{but} is not carried over to this format")

@@ -1,7 +1,5 @@
-"""NIfTI-1 and NIfTI-2. The header and its extensions are kept byte for byte."""
+"""NIfTI-1 and NIfTI-2. All but the samples is kept byte for byte."""
 
-import functools
-import gzip
 import math
 from pathlib import Path
 from typing import Any
@@ -12,18 +10,22 @@ import numpy as np
 from tensorzip.core.dataset import Description, Source, Variable
 from tensorzip.core.geometry import Geometry
 from tensorzip.core.regions import Shape
-from tensorzip.errors import InputError, OutputError
-from tensorzip.formats.common import checks, names
+from tensorzip.errors import OutputError
+from tensorzip.formats import opaque
+from tensorzip.formats.common import checks, names, skeleton
+from tensorzip.formats.common.content import Content, packed
 from tensorzip.formats.common.geometry import MILLIMETRES, region_grid
 from tensorzip.formats.common.options import ReadOptions, WriteOptions
 from tensorzip.formats.common.sinks import HEADER_BYTES, attachment_bytes, write_samples
-from tensorzip.formats.common.sources import FileSource, streamed
-from tensorzip.storage.file_array import FileArray
+from tensorzip.formats.common.sources import FileSource
 
 _AXES = "xyztuvw"
 _UNITS = {1: "m", 2: "mm", 3: "um"}
 _SPACE_UNIT_BITS = 7
-_LABEL_INTENTS = (1002, 1003)
+_LABEL_INTENTS = (1002, 1003, 1009, 2002, 3007)
+"""Labels, NeuroNames labels, the corners of triangles, node indices, and CIFTI's labels."""
+_RARE_TYPES = (1, 1536, 2048)
+"""Single bits, and real and complex floats of 128 bits, which NumPy does not have everywhere."""
 _NIFTI1_LONGEST_SIDE = 32767
 _GZIP_LEVEL = 1  # As nibabel writes it.
 _NO_EXTENSIONS = bytes(4)
@@ -31,22 +33,32 @@ _NO_EXTENSIONS = bytes(4)
 
 def read(path: Path, options: ReadOptions) -> FileSource:
     with open(path, "rb") as file:
-        is_gzip = file.read(2) == names.GZIP_MAGIC
-    opener: Any = functools.partial(gzip.open if is_gzip else open, path, "rb")
-    with checks.reading("the NIfTI header"), opener() as stream:
+        content = Content(path, "gzip" if file.read(2) == names.GZIP_MAGIC else "raw")
+    with checks.reading("the NIfTI header"), content.open() as stream:
         header = _parse(stream.read(nibabel.Nifti2Header.sizeof_hdr))
-        stream.seek(0)
-        offset = _data_offset(header)
-        content = stream.read(offset)
-        if len(content) < offset:
-            raise InputError(checks.CUT_SHORT)
-        variable, dtype = _describe(header)
-    description = Description("nifti", (variable,))
-    if is_gzip:
-        return FileSource(description, [streamed(opener, offset, dtype)], {"header": content})
-    shape = (*variable.shape, len(variable.colour)) if variable.colour else variable.shape
-    checks.check_length(path, offset, shape, dtype)
-    return FileSource(description, [FileArray(path, shape, dtype, offset)], {"header": content})
+        offset, sizes = _data_offset(header), _sizes(header)
+        if int(header["datatype"]) in _RARE_TYPES:
+            return opaque.carried(path, "its samples are of a rare type")
+        colour, dtype = _sample_type(header)
+    if why := checks.obstacle(sizes, dtype):
+        content.check_holds(offset, sizes, dtype)
+        return opaque.carried(path, why)
+    # Trailing axes of length 1 are left out, as programs differ in how many they state.
+    while len(sizes) > 3 and sizes[-1] == 1:
+        sizes = sizes[:-1]
+    scale, intercept = (1.0, 0.0) if colour else _scaling(header)
+    variable = Variable(
+        sizes[::-1],
+        checks.native(dtype),
+        tuple(_AXES[: len(sizes)][::-1]),
+        fastest_first=True,
+        transposed=True,
+        colour=colour,
+        scale=scale,
+        offset=intercept,
+        exact=int(header["intent_code"]) in _LABEL_INTENTS,
+    )
+    return content.source(Description("nifti", (variable,)), offset, dtype)
 
 
 def _parse(content: bytes) -> Any:
@@ -68,56 +80,53 @@ def _data_offset(header: Any) -> int:
     return offset
 
 
-def _used_axes(sizes: Shape) -> list[int]:
-    """Trailing axes of length 1 are left out, and inner ones too if more than five remain."""
-    used = list(range(len(sizes)))
-    while len(used) > 3 and sizes[used[-1]] == 1:
-        used.pop()
-    return used if len(used) <= 5 else [axis for axis in used if sizes[axis] > 1 or axis < 2]
+def _sizes(header: Any) -> Shape:
+    if not 0 < header["dim"][0] <= len(_AXES) or min(header.get_data_shape()) < 0:
+        raise ValueError("its sizes make no sense")
+    return tuple(map(int, header.get_data_shape()))
 
 
-def _describe(header: Any) -> tuple[Variable, np.dtype]:
-    sizes, dtype = header.get_data_shape(), header.get_data_dtype()
-    colour = "".join(dtype.names or ())
-    dtype = np.dtype("u1") if colour else dtype
-    used = _used_axes(sizes)[::-1]
-    shape = tuple(int(sizes[axis]) for axis in used)
-    slope, intercept = (None, None) if colour else header.get_slope_inter()
-    variable = Variable(
-        shape,
-        checks.checked_dtype(shape, dtype),
-        tuple(_AXES[axis] for axis in used),
-        fastest_first=True,
-        transposed=True,
-        colour=colour,
-        scale=1.0 if slope is None else slope,
-        offset=intercept or 0.0,
-        exact=int(header["intent_code"]) in _LABEL_INTENTS,
-    )
-    return variable, dtype
+def _sample_type(header: Any) -> tuple[str, np.dtype]:
+    """The colours, if there are any, and the type of one sample."""
+    dtype = header.get_data_dtype()
+    if not dtype.itemsize:
+        raise ValueError("it states no type of sample")
+    return ("".join(dtype.names), np.dtype("u1")) if dtype.names else ("", dtype)
+
+
+def _scaling(header: Any) -> tuple[float, float]:
+    """As in the standard's own library, a number that is not finite counts as 0."""
+    stated = float(header["scl_slope"]), float(header["scl_inter"])
+    slope, intercept = (each if math.isfinite(each) else 0.0 for each in stated)
+    return (slope, intercept) if slope else (1.0, 0.0)
 
 
 def _stored_header(source: Source) -> tuple[Any, bytes] | None:
     """The header, corrected for a partial decode, and the bytes between it and the samples."""
-    content = attachment_bytes(source, "header")
-    if content is None:
+    if stored := skeleton.load(source):
+        fixed = stored.read(0, nibabel.Nifti2Header.sizeof_hdr)
+        content = stored.read(0, _data_offset(_parse(fixed)))
+    elif not (content := attachment_bytes(source, "header") or b""):  # As version 1 stores it.
         return None
     header, variable = _parse(content), source.description.variables[0]
-    stored = _describe(header)[0]
+    sizes, (colour, dtype) = _sizes(header), _sample_type(header)
+    used = [_AXES.index(name) for name in variable.axes[::-1]]
     checks.check_stored(
-        (stored.shape, stored.dtype, stored.colour, _data_offset(header))
-        == (variable.full_shape, variable.dtype, variable.colour, len(content)),
+        tuple(sizes[axis] for axis in used) == variable.full_shape[::-1]
+        and math.prod(sizes) == math.prod(variable.full_shape)
+        and (checks.native(dtype), colour) == (variable.dtype, variable.colour)
+        and _data_offset(header) == len(content),
         "NIfTI header",
     )
     if variable.region:
-        _apply_region(header, variable)
+        _apply_region(header, variable, used)
     return header, content[header.sizeof_hdr :]
 
 
-def _apply_region(header: Any, variable: Variable) -> None:
+def _apply_region(header: Any, variable: Variable, used: list[int]) -> None:
+    """`used` has the header's number for each axis of the variable, fastest first."""
     sizes = list(header.get_data_shape())
     centre, step = np.zeros(len(_AXES)), np.ones(len(_AXES))
-    used = _used_axes(tuple(sizes))
     centre[used], step[used] = region_grid(variable)
     cut = [sizes[axis] != length for axis, length in zip(used, variable.shape[::-1], strict=True)]
     for axis, length in zip(used, variable.shape[::-1], strict=True):
@@ -144,6 +153,11 @@ def _qform(header: Any) -> np.ndarray:
     header = header.copy()
     header["pixdim"][0] = -1 if header["pixdim"][0] < 0 else 1
     header["pixdim"][1:4] = np.abs(header["pixdim"][1:4])
+    # Rounding can leave the quaternion longer than 1, which nibabel refuses.
+    parts = [f"quatern_{letter}" for letter in "bcd"]
+    if (length := math.hypot(*(header[part] for part in parts))) > 1:
+        for part in parts:
+            header[part] = float(header[part]) / length
     return header.get_qform()
 
 
@@ -183,15 +197,14 @@ def _new_header(variable: Variable, place: Geometry | None) -> Any:
 
 
 def write(source: Source, path: Path, options: WriteOptions) -> list[str]:
-    variable, notes = source.description.variables[0], []
-    stored = _stored_header(source)
-    if stored is None and source.description.format == "nifti":
-        notes.append("the NIfTI header is lost, so the file has no orientation or spacing")
-    header, rest = stored or (_new_header(variable, source.carried_geometry), _NO_EXTENSIONS)
-    dtype = np.dtype("u1") if variable.colour else header.get_data_dtype()
-    with open(path, "wb") as file:
-        compress = path.suffix.lower() == ".gz"
-        with gzip.GzipFile("", "wb", _GZIP_LEVEL, file, mtime=0) if compress else file as stream:
-            stream.write(header.binaryblock + rest)
-            write_samples(stream, source, dtype)
-    return notes
+    packing = "gzip" if path.suffix.lower() == ".gz" else "raw"
+    with open(path, "wb") as file, packed(file, packing, _GZIP_LEVEL) as stream:
+        if (whole := skeleton.load(source)) and whole.fits:
+            whole.restore(stream)
+            return []
+        variable, stored = source.description.variables[0], _stored_header(source)
+        header, rest = stored or (_new_header(variable, source.carried_geometry), _NO_EXTENSIONS)
+        stream.write(header.binaryblock + rest)
+        write_samples(stream, source, _sample_type(header)[1])
+    is_lost = stored is None and source.description.format == "nifti"
+    return ["the NIfTI header is lost, so the file has no orientation or spacing"] * is_lost

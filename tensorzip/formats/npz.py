@@ -1,6 +1,7 @@
 """NumPy's .npz archives."""
 
 import functools
+import math
 import shutil
 import struct
 import zipfile
@@ -10,11 +11,12 @@ from pathlib import Path, PurePosixPath
 from typing import IO
 
 import numpy as np
+from numpy.lib.format import MAGIC_PREFIX
 
 from tensorzip.core.dataset import BoxReader, Description, Source, Variable
 from tensorzip.core.regions import Box, Shape
 from tensorzip.errors import InputError
-from tensorzip.formats import npy
+from tensorzip.formats import npy, opaque
 from tensorzip.formats.common import cf, checks, selection
 from tensorzip.formats.common.options import ReadOptions, WriteOptions
 from tensorzip.formats.common.sinks import WRITE_BYTES, attachment
@@ -34,14 +36,18 @@ def read(path: Path, options: ReadOptions) -> FileSource:
     with ExitStack() as cleanup, checks.reading("the .npz archive"):
         archive = cleanup.enter_context(zipfile.ZipFile(path))
         members = {m.filename.removesuffix(".npy"): m for m in archive.infolist()}
-        if not all(_is_inside(member.filename) for member in members.values()):
-            raise InputError("an array's name leads outside the archive; save it under another")
         headers = {name: _header(archive, member) for name, member in members.items()}
         arrays = [
             cf.Array(name, h[0], h[2], samples=_probe(archive, members[name], h[0]))
             for name, h in headers.items()
             if h
         ]
+        if not options.variables and (why := _obstacle(archive, arrays)):
+            for member in archive.infolist():
+                _check_crc(archive, member)
+            return opaque.carried(path, why)
+        if not all(_is_inside(member.filename) for member in members.values()):
+            raise InputError("an array's name leads outside the archive; leave out --variable")
         choice = selection.choose(arrays, options)
         variables, samples, big_endian = [], [], []
         for name, exact in choice.variables.items():
@@ -66,6 +72,7 @@ def read(path: Path, options: ReadOptions) -> FileSource:
             deflate=any(member.compress_type for member in members.values()),
             big_endian=big_endian,
             members=has_others and layout,
+            comment=archive.comment.decode("latin-1"),
         )
         description = Description("npz", tuple(variables), metadata)
         kept = {"others": others} if has_others else {}
@@ -88,6 +95,24 @@ def _probe(archive: zipfile.ZipFile, member: zipfile.ZipInfo, shape: Shape) -> B
     return _Loaded(archive, member) if is_small else None
 
 
+def _obstacle(archive: zipfile.ZipFile, arrays: list[cf.Array]) -> str:
+    """Why the archive cannot be taken apart, or nothing if it can."""
+    names = archive.namelist()
+    if len({name.removesuffix(".npy") for name in names}) < len(names):
+        return "two of its members share a name"
+    if not all(map(_is_inside, names)):
+        return "the name of a member leads outside it"
+    has_data = any(checks.fits_variable(array.shape, array.dtype) for array in arrays)
+    return "" if has_data else "it holds no array of real numbers"
+
+
+def _check_crc(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> None:
+    """zipfile tests the checksum on reaching a member's end."""
+    with archive.open(member) as file:
+        while file.read(WRITE_BYTES):
+            pass
+
+
 def _is_inside(name: str) -> bool:
     """Whether unzipping a member of this name would stay in the folder."""
     path = PurePosixPath(name.replace("\\", "/"))
@@ -97,10 +122,13 @@ def _is_inside(name: str) -> bool:
 def _header(
     archive: zipfile.ZipFile, member: zipfile.ZipInfo
 ) -> tuple[tuple[int, ...], bool, np.dtype, int] | None:
-    if not member.filename.endswith(".npy"):
-        return None
+    """A member's header and where its samples start, or None unless it is one array."""
     with archive.open(member) as file:
-        return *npy.read_header(file), file.tell()
+        if not (member.filename.endswith(".npy") and file.peek(6).startswith(MAGIC_PREFIX)):  # type: ignore[attr-defined]
+            return None
+        shape, fortran, dtype = npy.read_header(file)
+        has_more = member.file_size > file.tell() + math.prod(shape) * dtype.itemsize
+        return None if has_more else (shape, fortran, dtype, file.tell())
 
 
 def _samples(
@@ -114,6 +142,7 @@ def _samples(
         raise InputError(checks.CUT_SHORT)
     if member.compress_type != zipfile.ZIP_STORED:
         return streamed(functools.partial(archive.open, member), start, dtype)
+    _check_crc(archive, member)
     path = str(archive.filename)
     with open(path, "rb") as file:
         file.seek(member.header_offset)
@@ -135,6 +164,7 @@ def write(source: Source, path: Path, options: WriteOptions) -> list[str]:
     method = zipfile.ZIP_DEFLATED if metadata.get("deflate") else zipfile.ZIP_STORED
     written = 0
     with zipfile.ZipFile(path, "w", method) as archive:
+        archive.comment = metadata.get("comment", "").encode("latin-1")
         for name, size in layout:
             checks.check_stored(_is_inside(name), "name of an array")
             if size is None and name in pending[written : written + 1]:

@@ -20,6 +20,13 @@ def read(path: Path, options: ReadOptions) -> FileSource:
     return FileSource(description, [], {CONTENT: file}, cleanup=cleanup)
 
 
+def carried(path: Path, why: str) -> FileSource:
+    """For the reader of another format, whose file holds nothing that can be compressed."""
+    source = read(path, ReadOptions())
+    source.notes = [f"it is kept exactly, as {why}"]
+    return source
+
+
 def read_link(path: Path) -> FileSource:
     text = os.fsencode(os.readlink(path))
     description = Description(OPAQUE, (), {"link": True}, path.name, len(text))

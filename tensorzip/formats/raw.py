@@ -8,6 +8,7 @@ from typing import BinaryIO
 
 import numpy as np
 
+from tensorzip.core import limits
 from tensorzip.core.dataset import Description, Source, Variable
 from tensorzip.core.regions import Shape
 from tensorzip.errors import ArgumentError, InputError
@@ -35,7 +36,7 @@ def read(path: Path, options: ReadOptions) -> FileSource:
     if options.offset < 0:
         raise ArgumentError("--offset is a number of bytes to skip, and cannot be negative")
     fastest_first = options.shape is None
-    axes = ("w", "t", "z", "y", "x")[-len(shape) :] if fastest_first else ()
+    axes = ("w", "t", "z", "y", "x")[-len(shape) :] if fastest_first and len(shape) <= 5 else ()
     variable = Variable(shape, checks.native(dtype), axes, fastest_first=fastest_first)
     _check_size(path.stat().st_size, variable, options.offset)
     array = FileArray(path, shape, dtype, options.offset)
@@ -51,8 +52,8 @@ def _shape(path: Path, options: ReadOptions) -> Shape:
         raise ArgumentError("--dims and --shape say the same in opposite orders; give only one")
     if options.dims or options.shape:
         shape = tuple(options.shape or (options.dims or ())[::-1])
-        if not 2 <= len(shape) <= 5 or min(shape) < 1:
-            raise ArgumentError("--dims and --shape take 2 to 5 positive sizes, as in 256,256,128")
+        if len(shape) not in limits.AXES or min(shape) < 1:
+            raise ArgumentError("--dims and --shape take 1 to 32 positive sizes, as in 256,256,128")
         return shape
     # A name may also hold a voxel size such as 1x1x2.
     found = [tuple(map(int, text.split("x"))) for text in SIZES_IN_NAME.findall(path.name.lower())]

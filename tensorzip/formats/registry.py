@@ -68,9 +68,9 @@ NIFTI = Format(
 
 
 def _nrrd() -> Functions:
-    from tensorzip.formats import nrrd
+    from tensorzip.formats.nrrd import reader, space, writer
 
-    return Functions(nrrd.read, nrrd.write, paths=nrrd.paths, geometry=nrrd.geometry)
+    return Functions(reader.read, writer.write, paths=reader.paths, geometry=space.geometry)
 
 
 NRRD = Format(

@@ -52,7 +52,7 @@ def test_slope_and_intercept(tmp_path):
     real = stored * 0.5 - 1024
     np.testing.assert_array_equal(nibabel.load(decoded.write(tmp_path)).get_fdata(), real)
     np.testing.assert_array_equal(np.load(decoded.write(tmp_path, ".npy")), real)
-    del decoded.kept["header"]
+    del decoded.kept["skeleton"]
     np.testing.assert_array_equal(nibabel.load(decoded.write(tmp_path)).get_fdata(), real)
     assert "lost" in decoded.written_notes[0]
 
@@ -102,10 +102,11 @@ def test_nrrd_data_outside_the_folder_is_named_and_never_written(tmp_path):
     decoded = Decoded(tmp_path / "in/a.nhdr", outside=True)
     assert "outside" in decoded.notes[0]
     result = decoded.write(tmp_path)
-    assert result.with_suffix(".raw").read_bytes() == array.tobytes()
+    assert result.with_suffix(".raw").read_bytes() == b"junk" + array.tobytes()
+    assert "../" not in result.read_text()
     assert "content: µCT" in result.read_text()
     for line in (b"data file: ../x", b"content: a\rDataFile:=../x", b"a:=b\n\nc:=d"):
-        decoded.kept["header"] = line
+        decoded.kept = {"header": line}
         with pytest.raises(DamagedError):
             decoded.write(tmp_path)
 

@@ -20,21 +20,6 @@ def test_npy_comes_back_byte_for_byte(tmp_path, dtype, order):
     assert decoded.write(tmp_path).read_bytes() == (tmp_path / "a.npy").read_bytes()
 
 
-@pytest.mark.parametrize(
-    ("array", "message"),
-    [
-        (np.zeros(5), "2 and 5 axes"),
-        (np.zeros((0, 3)), "no samples"),
-        (np.zeros((3, 3), complex), "complex"),
-        (np.zeros((3, 3), object), "object"),
-    ],
-)
-def test_unusable_arrays_are_refused(tmp_path, array, message):
-    np.save(tmp_path / "a.npy", array)
-    with pytest.raises(InputError, match=message):
-        Decoded(tmp_path / "a.npy")
-
-
 def test_user_array_repeats_chroma_from_an_odd_start():
     variable = Variable((1, 5, 5), np.dtype("u1"), colour="YUV", subsampling=(2, 2))
     chroma = noise((1, 3, 3))

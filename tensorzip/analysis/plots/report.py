@@ -27,7 +27,7 @@ def plot_report(comparison: Comparison, path: Path) -> str:
     """Draw the variables with the worst frames, and return a line that names the very worst."""
     description, shown = comparison.report.description, comparison.worst
     if not shown:
-        raise InputError("the file holds no array to draw")
+        raise InputError("the file holds no array of two or more axes to draw")
     heights = [
         PANEL_WIDTH * _proportion(*_upright_shape(each, description)) + 0.8 for each in shown
     ]

@@ -10,6 +10,7 @@ from tensorzip.codec.brick.header import BrickHeader
 from tensorzip.codec.brick.request import BrickRequest
 from tensorzip.codec.brick.samples import BrickSamples, CodedBrick
 from tensorzip.codec.distortion import errors_of
+from tensorzip.codec.folding import folded_shape
 from tensorzip.codec.holes import restore_holes, storable_fills
 from tensorzip.codec.kernels.arrays import read_integers, write_integers
 from tensorzip.codec.kernels.entropy import Reader, Writer
@@ -50,7 +51,7 @@ def write(
             levels = find_corrections(plane, values, extrema, holes, header.tolerance)
             if levels is None:
                 return samples.exact
-            write_integers(writer, levels, "correction")
+            write_integers(writer, levels.reshape(folded_shape(levels.shape)), "correction")
             correct(values, levels, extrema, header.tolerance)
         decoded = to_samples(values, extrema, parameters.fills)
         errors.append(errors_of(plane, decoded, holes, header.work))
@@ -82,7 +83,7 @@ def read(
     ):
         extrema = header.extrema[index]
         if header.tolerance:
-            levels = read_integers(reader, shape, "correction")[box]
+            levels = read_integers(reader, folded_shape(shape), "correction").reshape(shape)[box]
             correct(values, levels, extrema, header.tolerance)
         to_samples(values, extrema, fills, out)
         if header.holes and header.holes[index]:

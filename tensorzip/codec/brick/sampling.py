@@ -8,6 +8,7 @@ import numpy as np
 
 from tensorzip.codec.brick.samples import BrickSamples
 from tensorzip.codec.effort import EFFORTS
+from tensorzip.codec.folding import folded_shape
 from tensorzip.codec.kernels.fit import fit_tiles
 from tensorzip.codec.kernels.search import choose_tiles
 from tensorzip.codec.kernels.sizes import size_histogram
@@ -30,10 +31,11 @@ def sample_spectrum(samples: BrickSamples) -> Spectrum | None:
         return None
     counts, step = np.zeros(1), samples.amplitude
     for plane, holes, centre in zip(samples.planes, samples.holes, samples.centres, strict=True):
+        plane = plane.reshape(folded_shape(plane.shape))
         boxes, tree = _blocks(plane.shape)
         blocks = np.concatenate([plane[box] for box in boxes])
         if holes is not None:
-            blocks[np.concatenate([holes[box] for box in boxes])] = centre
+            blocks[np.concatenate([holes.reshape(plane.shape)[box] for box in boxes])] = centre
         centred = np.subtract(blocks, float(centre), dtype=np.float64)
         values = (centred / step).astype(np.float32, order="C")
         counts = counts + size_histogram(fit_tiles(values.reshape(-1), values.shape, tree, 0)[0])

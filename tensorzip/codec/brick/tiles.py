@@ -19,6 +19,8 @@ from tensorzip.codec.brick.forecast import (
 from tensorzip.codec.brick.header import BrickHeader, step_code
 from tensorzip.codec.brick.request import BrickRequest
 from tensorzip.codec.brick.samples import BrickSamples, CodedBrick, subsample
+from tensorzip.codec.folding import folded_shape
+from tensorzip.codec.kernels.entropy import Reader
 from tensorzip.codec.kernels.fit import fit_tiles
 from tensorzip.codec.kernels.search import choose_tiles
 from tensorzip.codec.kernels.sizes import size_histogram
@@ -26,7 +28,7 @@ from tensorzip.codec.kernels.tile_coding import read_tiles, write_tiles
 from tensorzip.codec.streams import new_writer
 from tensorzip.core.binary import Parser
 from tensorzip.core.caching import cached_property
-from tensorzip.core.regions import Box, whole
+from tensorzip.core.regions import Box, Shape, whole
 
 METHOD = 1
 QUANTISER_STEP = {True: 1.3, False: 0.9}
@@ -61,11 +63,11 @@ class TilePlan:
         self.step = step_at(min(max(log_step, finest), finest + 100), parameters.unit)
         planes = [samples.in_steps(n, self.step, self.double) for n in range(len(samples.planes))]
         for index, values in enumerate(decorrelated(planes, parameters.variable.colour)):
-            single = values.astype(np.float32, copy=False)
-            tree, spectra = choose_tiles(single, self._largest_tile(), effort)
+            single = values.astype(np.float32, copy=False).reshape(folded_shape(values.shape))
+            tree, spectra = choose_tiles(single, self._largest_tile(single.ndim), effort)
             cores, factors = fit_tiles(
                 values.reshape(-1),
-                values.shape,
+                single.shape,
                 tree,
                 effort.fibres_per_column,
                 effort.relaxations,
@@ -92,12 +94,12 @@ class TilePlan:
     def _size_counts(self) -> np.ndarray:
         return np.sum([size_histogram(plane.cores) for plane in self.planes], axis=0)
 
-    def _largest_tile(self) -> tuple[int, ...]:
+    def _largest_tile(self, axes: int) -> tuple[int, ...]:
         parameters = self.samples.parameters
         variable, side = parameters.variable, parameters.effort.largest_side
         # What stands still in a video gains from every further frame that its tile spans.
         first = LONGEST_TILE if variable.video else side
-        return (first,) + (side,) * (len(variable.shape) - 1)
+        return (first,) + (side,) * (axes - 1)
 
     def _leeway(self, index: int, values: np.ndarray) -> np.ndarray | None:
         """Holes may take any value, and samples at the minimum or maximum any beyond it."""
@@ -131,7 +133,9 @@ def write(plan: TilePlan, log_step: float) -> CodedBrick:
     header = BrickHeader(samples.extrema, samples.centres, code, passes > 0, plan.double)
     header.scalings = list(samples.scalings)
     planes = [
-        write_tiles(writer, plane.shape, *tiles, header.step / plan.step, passes)
+        write_tiles(
+            writer, folded_shape(plane.shape), *tiles, header.step / plan.step, passes
+        ).reshape(plane.shape)
         for plane, tiles in zip(samples.planes, plan.planes, strict=True)
     ]
     drift = 0.0
@@ -147,11 +151,18 @@ def read(parser: Parser, request: BrickRequest) -> None:
     header = BrickHeader.parse(parser, request, has_step=True)
     reader = residual.open_stream(parser, header, request)
     planes = [
-        read_tiles(reader, shape, box, header.trellis, _precision(header.double))
+        _read_plane(reader, shape, box, header)
         for shape, box in zip(request.shapes, request.boxes, strict=True)
     ]
     approximation = _in_source_units(planes, request.boxes, header, request.variable.colour)
     residual.read(header, reader, approximation, request)
+
+
+def _read_plane(reader: Reader | None, shape: Shape, box: Box, header: BrickHeader) -> np.ndarray:
+    folded, coding = folded_shape(shape), (header.trellis, _precision(header.double))
+    if folded == shape:
+        return read_tiles(reader, shape, box, *coding)
+    return read_tiles(reader, folded, whole(folded), *coding).reshape(shape)[box]
 
 
 def _precision(double: bool) -> type:

@@ -86,7 +86,10 @@ def tensor_shape(variable: Variable, shape: Shape) -> Shape:
 def check_size(shape: Shape, core_shape: Shape) -> None:
     fix = "lower the ranks, or add --tile"
     limits.check(
-        len(core_shape), limits.AXES[-1], "axes of a core, with colour", "use a quality target"
+        len(core_shape),
+        limits.TUCKER_AXES[-1],
+        "axes of a core, with colour",
+        "use a quality target",
     )
     limits.check(max(shape), limits.MODEL_SIDE, "samples along an axis of a model", "add --tile")
     limits.check(max(core_shape), limits.RANK, "a rank", fix)

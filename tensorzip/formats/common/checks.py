@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from tensorzip.core import limits
 from tensorzip.core.regions import Shape
 from tensorzip.errors import DamagedError, InputError, TensorzipError
 
@@ -20,20 +21,24 @@ def is_numeric(dtype: np.dtype) -> bool:
     return dtype.kind in "biuf" and dtype.itemsize <= 8
 
 
+def obstacle(shape: Shape, dtype: np.dtype) -> str:
+    """Why an array cannot be a variable, or nothing if it can."""
+    if not is_numeric(dtype):
+        kinds = {"c": "complex", "V": "records", "O": "Python objects", "S": "text", "U": "text"}
+        return f"its samples are {kinds.get(dtype.kind, f'of type {dtype}')}"
+    if len(shape) not in limits.AXES:
+        return f"it has {len(shape)} axes" if shape else "it is a single number"
+    return "" if min(shape) > 0 else f"it has shape {shape} and so no samples"
+
+
 def fits_variable(shape: Shape, dtype: np.dtype) -> bool:
-    return is_numeric(dtype) and 2 <= len(shape) <= 5 and min(shape) > 0
+    return not obstacle(shape, dtype)
 
 
 def checked_dtype(shape: Shape, dtype: np.dtype) -> np.dtype:
     """The dtype of a variable for this array, or an error if it cannot be one."""
-    if dtype.kind == "c":
-        raise InputError("complex samples are not supported; save real and imaginary parts apart")
-    if not is_numeric(dtype):
-        raise InputError(f"samples of type {dtype} are not supported; save integers or floats")
-    if not 2 <= len(shape) <= 5:
-        raise InputError(f"the array has shape {shape}; reshape it to between 2 and 5 axes")
-    if min(shape) <= 0:
-        raise InputError(f"the array has shape {shape} and so no samples; check its export")
+    if why := obstacle(shape, dtype):
+        raise InputError(f"the array cannot be compressed, as {why}")
     return native(dtype)
 
 

@@ -102,9 +102,15 @@ def chunked(array: BoxReader, variable: Variable, chunks: Shape | None) -> BoxRe
 
 
 def streamed(
-    opener: Callable[[], AbstractContextManager[Any]], skip: int, dtype: np.dtype
+    opener: Callable[[], AbstractContextManager[Any]],
+    skip: int,
+    dtype: np.dtype,
+    is_last: bool = False,
 ) -> SlabStream:
-    """Stream the samples that start `skip` bytes into a compressed stream."""
+    """Stream the samples that start `skip` bytes into a compressed stream.
+
+    With `is_last`, nothing may follow them, as it would not be kept.
+    """
 
     def slabs(variable: Variable) -> Iterator[Slab]:
         with reading("the compressed data"), opener() as stream:
@@ -112,8 +118,9 @@ def streamed(
             for box in slab_boxes(variable):
                 array = np.empty(box_shape(box) + colour_axis(variable), dtype)
                 read_into(stream, array)
-                if _is_last(box, variable.shape):
-                    stream.read(READ_BYTES)  # The checksum is tested on reaching the end.
+                # The checksum is tested on reaching the end.
+                if _is_last(box, variable.shape) and stream.read(READ_BYTES) and is_last:
+                    raise InputError("another gzip stream follows the samples; unpack it first")
                 yield Slab(box, split_colours(variable, array))
 
     return slabs

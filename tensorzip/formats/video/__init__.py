@@ -29,7 +29,7 @@ def write_stream(source: Source, stream: BinaryIO) -> list[str]:
     from tensorzip.formats.video import y4m
 
     y4m.write(source, stream)
-    lost = " and ".join(source.attachments())
+    lost = " and ".join(name for name in source.attachments() if name != y4m.MARKERS)
     return [f"Y4M has no place for this video's {lost}: a .mp4 file has"] if lost else []
 
 

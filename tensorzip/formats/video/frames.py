@@ -49,12 +49,12 @@ def read_slabs(
 
 
 def write_frames(
-    stream: BinaryIO, layout: FrameLayout, planes: Planes, marker: bytes = b""
+    stream: BinaryIO, layout: FrameLayout, planes: Planes, markers: Iterator[bytes] | None = None
 ) -> None:
-    """Write each frame of a slab after `marker`."""
+    """Write each frame of a slab after the next of `markers`, if there are any."""
     stored = [planes[layout.letters.index(letter)] for letter in layout.order]
     for frame in zip(*stored, strict=True):
-        stream.write(marker)
+        stream.write(next(markers) if markers else b"")
         for part in [np.stack(frame, -1)] if layout.interleaved else frame:
             stream.write(np.ascontiguousarray(part, layout.dtype).data.cast("B"))
 

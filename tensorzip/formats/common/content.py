@@ -1,0 +1,99 @@
+"""A file that holds one array among other bytes, perhaps inside gzip or bzip2."""
+
+import bz2
+import gzip
+import io
+import math
+import os
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, BinaryIO, Literal
+
+import numpy as np
+
+from tensorzip.core.dataset import BoxReader, Description
+from tensorzip.core.regions import Shape
+from tensorzip.errors import InputError
+from tensorzip.formats.common import checks, skeleton
+from tensorzip.formats.common.sources import FileSource, SlabStream, colour_axis, streamed
+from tensorzip.storage.file_array import FileArray
+
+Packing = Literal["raw", "gzip", "bzip2"]
+
+
+@dataclass(frozen=True)
+class Content:
+    """The bytes of a file from `start` on, unpacked. Offsets count in these bytes."""
+
+    path: Path
+    packing: Packing = "raw"
+    start: int = 0
+
+    @contextmanager
+    def open(self) -> Iterator[Any]:
+        with open(self.path, "rb") as file:
+            rest = _Rest(file, self.start)
+            if self.packing == "raw":
+                yield rest
+            else:
+                with (gzip if self.packing == "gzip" else bz2).open(rest) as stream:
+                    yield stream
+
+    def size(self) -> int:
+        """A packed file is unpacked to its end for this."""
+        with checks.reading("the file"), self.open() as stream:
+            return stream.seek(0, io.SEEK_END)
+
+    def source(self, description: Description, offset: int, dtype: np.dtype) -> FileSource:
+        """Its one variable starts at `offset`, and all other bytes make its skeleton."""
+        variable = description.variables[0]
+        end, shape = offset + variable.nbytes, variable.shape + colour_axis(variable)
+        samples: BoxReader | SlabStream
+        if self.packing == "raw":
+            self.check_holds(offset, shape, dtype)
+            size, samples = self.size(), FileArray(self.path, shape, dtype, self.start + offset)
+        else:
+            size = end if self._claims_size(end) else -1
+            samples = streamed(self.open, offset, dtype, is_last=size == end)
+        placement = skeleton.Placement(offset, variable.nbytes, checks.is_big_endian(dtype))
+        return FileSource(description, [samples], skeleton.keep(self.open, [placement], size))
+
+    def check_holds(self, offset: int, shape: Shape, dtype: np.dtype) -> None:
+        """Refuse a file that ends before an array does, or that fails gzip's checksum."""
+        if self.size() < offset + math.prod(shape) * dtype.itemsize:
+            raise InputError(checks.CUT_SHORT)
+
+    def _claims_size(self, size: int) -> bool:
+        """gzip ends with the size of its content, which spares unpacking it twice."""
+        with open(self.path, "rb") as file:
+            file.seek(max(0, os.path.getsize(self.path) - 4))
+            return self.packing == "gzip" and int.from_bytes(file.read(), "little") == size % 2**32
+
+
+class _Rest(io.RawIOBase):
+    """A file from `start` on."""
+
+    def __init__(self, file: io.BufferedReader, start: int) -> None:
+        self._file, self._start = file, start
+        file.seek(start)
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        return self._file.seek(offset + self._start * (whence == io.SEEK_SET), whence) - self._start
+
+    def readinto(self, buffer: Any) -> int:
+        return self._file.readinto(buffer)
+
+
+def packed(file: BinaryIO, packing: str, gzip_level: int) -> AbstractContextManager[Any]:
+    """A stream that packs into `file` whatever is written to it."""
+    if packing == "gzip":
+        return gzip.GzipFile("", "wb", gzip_level, file, mtime=0)
+    return bz2.open(file, "wb") if packing == "bzip2" else nullcontext(file)
