@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import filterfalse
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
@@ -75,7 +75,9 @@ class Input:
             return []
         with suppress(TensorzipError, OSError):
             if self.role is not Role.CARRIED:
-                return list(filterfalse(is_ours, formats.source_paths(self.path, options)))
+                return list(
+                    filterfalse(is_ours, formats.source_paths(self.path, self._fitted(options)))
+                )
         return [self.path]
 
     def is_small(self, files: Sequence[Path]) -> bool:
@@ -97,7 +99,10 @@ class Input:
         if is_tzp(self.path):
             raise InputError("it is compressed already; use tensorzip decode or stats")
         # A cluster's workers start in other folders.
-        return formats.open_source(self.path.absolute(), options)
+        return formats.open_source(self.path.absolute(), self._fitted(options))
+
+    def _fitted(self, options: ReadOptions) -> ReadOptions:
+        return replace(options, slices_only=True) if self.role is Role.LOOSE else options
 
     def _open_carried(self) -> Source:
         from tensorzip.formats import opaque

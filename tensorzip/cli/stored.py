@@ -52,7 +52,9 @@ def check_made_from(container: Container, name: str, digest: str) -> None:
 def options_for_original(container: Container, given: ReadOptions) -> ReadOptions:
     """Read the original as the encoder did, wherever the user does not say otherwise."""
     description = container.description
-    options = replace(given, variables=given.variables or _picked(container), audio=False)
+    options = replace(
+        given, variables=given.variables or _picked(container), audio=False, slices_only=True
+    )
     if description.format != "raw" or given.dims or given.shape or not description.variables:
         return options
     stored = description.variables[0]
@@ -71,7 +73,7 @@ def _picked(container: Container) -> tuple[str, ...]:
     variables = container.description.variables
     if any(each.name for each in variables):
         return tuple(each.name for each in variables if not each.exact)
-    # A TIFF series or a Zarr group's array is stored without a name, so only the label has it.
+    # A Zarr group's array, or in version 1 a TIFF series, has its name only in the label.
     name = container.header.settings.partition(f"{_VARIABLE} ")[2]
     return (name,) if name else ()
 

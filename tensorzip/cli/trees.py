@@ -13,8 +13,10 @@ from tensorzip.cli.replacing import is_folder
 from tensorzip.cli.staging import PRIVATE_PREFIX
 from tensorzip.core.versions import MAGIC
 from tensorzip.errors import TensorzipError
+from tensorzip.formats.common.options import ReadOptions
 
 SUFFIX = ".tzp"
+_SLICES_ONLY = ReadOptions(slices_only=True)
 
 
 class Role(Enum):
@@ -122,7 +124,7 @@ class SourceWalk:
     def _parts(self, folder: Path) -> set[Path]:
         """The files that make a folder one input, if it is one and none of them is a link."""
         with suppress(TensorzipError, OSError):
-            parts = formats.source_paths(folder) if formats.is_input(folder) else []
+            parts = formats.source_paths(folder, _SLICES_ONLY) if formats.is_input(folder) else []
             parts = [part for part in parts if not is_ours(part)]
             steps = {step for part in parts for step in (part, *self._between(folder, part))}
             if not any(step.is_symlink() or formats.is_carried(step) for step in steps):

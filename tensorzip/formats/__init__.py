@@ -48,6 +48,10 @@ def source_paths(path: str | Path, options: ReadOptions = _READ_DEFAULTS) -> lis
     """Every file that an input consists of."""
     path = Path(path)
     found = _input_format(path, options)
+    if found is IMAGES and options.slices_only and path.is_dir():
+        from tensorzip.formats.images import listing
+
+        return listing.slices(path)
     paths = found.functions().paths if found and found.several_files else None
     return paths(path) if paths else [path]
 
@@ -58,7 +62,7 @@ def is_input(path: Path) -> bool:
         from tensorzip.formats import images
         from tensorzip.formats.hdf.zarr_store import comes_back_the_same
 
-        return comes_back_the_same(path) if names.is_zarr(path) else images.is_stack(path, is_input)
+        return comes_back_the_same(path) if names.is_zarr(path) else images.is_stack(path)
     found = registry.by_suffix(path.name)
     if found is RAW:
         # .bin and .dat can be anything.

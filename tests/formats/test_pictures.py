@@ -13,7 +13,8 @@ from PIL.PngImagePlugin import PngInfo
 
 from tensorzip import formats
 from tensorzip.errors import InputError
-from tensorzip.formats import images
+from tensorzip.formats.common.options import ReadOptions
+from tensorzip.formats.images import is_stack
 
 
 def random_picture(random):
@@ -148,10 +149,11 @@ def test_a_folder_of_imagej_stacks_keeps_every_slice(tmp_path):
 
 
 def test_a_tree_takes_only_like_slices_as_a_stack(tmp_path):
-    def is_stack(folder):
-        return images.is_stack(folder, lambda path: path.suffix == ".npy")
-
     assert is_stack(slices_in(tmp_path / "png"))
+    np.save(tmp_path / "png/labels.npy", noise((5, 6)))
+    assert is_stack(tmp_path / "png")
+    assert len(formats.source_paths(tmp_path / "png", ReadOptions(slices_only=True))) == 2
+    assert len(os.listdir(Decoded(tmp_path / "png", slices_only=True).write(tmp_path))) == 2
     assert not is_stack(slices_in(tmp_path / "jpeg", ["1.png", "2.jpg"]))
     Image.fromarray(noise((4, 4))).save(slices_in(tmp_path / "sizes") / "3.png")
     assert not is_stack(tmp_path / "sizes")

@@ -159,9 +159,9 @@ def test_what_a_tree_walk_takes(tmp_path):
     decoded = decoded_array(tmp_path, noise((5, 6, 7)))
     slices = decoded.write(tmp_path, "")
     assert formats.is_input(slices) and formats.is_input(tmp_path / "a.npy")
-    assert not formats.is_input(tmp_path) and not formats.is_input(slices / "slice_0000.png")
+    assert not formats.is_input(tmp_path)
     np.save(slices / "other.npy", np.eye(2))
-    assert not formats.is_input(slices)
+    assert formats.is_input(slices)
     stacks = decoded.write(tmp_path, ".tif").parent
     formats.write_source(decoded, stacks / "second.tif")
     assert not formats.is_input(stacks)

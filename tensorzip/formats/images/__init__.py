@@ -29,7 +29,8 @@ def read(path: Path, options: ReadOptions) -> FileSource:
 def write(source: Source, path: Path, options: WriteOptions) -> list[str]:
     is_single = path.suffix.lower() in names.PICTURE_SUFFIXES
     if members.are_stored(source):
-        return members.write_single(source, path) if is_single else members.write(source, path)
+        is_folder = not is_single or path.name == source.description.name
+        return members.write(source, path) if is_folder else members.write_single(source, path)
     return picture.write(source, path) if is_single else frames.write(source, path)
 
 

@@ -1,7 +1,7 @@
 """Reads a folder or glob of slices. Files of one size and kind form a variable."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
@@ -24,18 +24,13 @@ _Group = list[tuple[Path, int]]
 """The files of a variable, each with the index that the variable has in the file."""
 
 
-def is_stack(folder: Path, is_input: Callable[[Path], bool]) -> bool:
-    """Whether a walk through a tree should take a folder, with all that is in it, as one input.
+def is_stack(folder: Path) -> bool:
+    """Whether a walk through a tree should take the slices of a folder as one input.
 
-    That takes single pictures of one size which come back under their names, and no other input.
+    They must be single pictures of one size, and each must come back under its name and kind.
     """
-    slices = files.slices(folder)
-    if len(slices) < 2 or files.archives(folder):
-        return False
-    kinds = set()
+    slices, kinds = files.slices(folder), set()
     try:
-        if any(map(is_input, files.others(folder))):
-            return False
         for path in slices:
             with _opened(path) as source:
                 variables, suffix = source.description.variables, path.suffix.lower()
@@ -49,14 +44,14 @@ def is_stack(folder: Path, is_input: Callable[[Path], bool]) -> bool:
                     return False
     except TensorzipError:
         return False  # Its files are then taken one by one, and a bad one is named.
-    return True
+    return len(slices) > 1
 
 
 def read(path: Path, options: ReadOptions) -> FileSource:
     slices = files.slices(path)
     if not slices:
         raise InputError(files.why_empty(path))
-    others, notes = files.others(path), list[str]()
+    others, notes = [] if options.slices_only else files.others(path), list[str]()
     root = Path(os.path.commonpath([each.parent for each in slices]))
     with ExitStack() as cleanup:
         index = cleanup.enter_context(scratch_file())
@@ -78,7 +73,7 @@ def read(path: Path, options: ReadOptions) -> FileSource:
         if others:
             kept = [each.name for each in others if each.parent == root]
             notes.append(f"also kept, as they are: {listing(kept)}")
-        if archives := files.archives(path):
+        if not options.slices_only and (archives := files.archives(path)):
             notes.append(f"left out, as compressed already: {listing(archives)}")
         kinds = _picked(titles, options, notes)
         variables = [

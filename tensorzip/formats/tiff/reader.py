@@ -43,13 +43,15 @@ def read(path: Path, options: ReadOptions) -> FileSource:
         metadata = {} if firsts == {"": file.pages.first.offset} else {"directories": firsts}
         if lossy := {pages.compression(s.page) for s in taken if not pages.is_exact(s.page)}:
             notes.append(f"{listing(lossy)} compression comes back as deflate, which is exact")
-        return FileSource(
+        source = FileSource(
             Description("tiff", tuple(variables), metadata),
             [_samples(path, stack) for stack in taken],
             layout.kept(path, stacks),
             list(dict.fromkeys(notes)),
             cleanup.pop_all(),
         )
+        source.was_lossy = bool(lossy)
+        return source
 
 
 def _is_usable(stack: Stack, notes: list[str]) -> bool:
