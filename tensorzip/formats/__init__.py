@@ -25,8 +25,8 @@ from tensorzip.storage.pipes import copied_to_file
 _READ_DEFAULTS = ReadOptions()
 _WRITE_DEFAULTS = WriteOptions()
 _READABLE = "video, a folder of slices, TIFF, NIfTI, NRRD, HDF5, netCDF, Zarr, .npy, .npz"
-_SHARED_SUFFIXES = (".ts", ".mts", ".mat", ".hdf", ".cdf")
-"""Other kinds of file have these too, such as TypeScript, HDF4 and NASA's CDF."""
+_SHARED_SUFFIXES = (".ts", ".mts", ".mat", ".hdf", ".cdf", ".264", ".265")
+"""Other kinds of file have these too, such as TypeScript, HDF4, NASA's CDF and Zarr chunks."""
 
 
 def open_source(path: str | Path, options: ReadOptions = _READ_DEFAULTS) -> OpenedSource:
@@ -82,9 +82,11 @@ def is_carried(path: Path) -> bool:
 
 
 def _has_packets(path: Path) -> bool:
-    """An MPEG transport stream has a G every 188 bytes, or every 192 from the fifth."""
+    """A bare stream has a start code. A transport stream has a G every 188 or 192 bytes."""
     with open(path, "rb") as file:
         head = file.read(1024)
+    if path.suffix[1:].isdigit():
+        return not path.stem.replace(".", "").lstrip("c").isdigit() and b"\0\0\1" in head[:4]
     return b"G" * 5 in (head[::188][:5], head[4::192][:5])
 
 

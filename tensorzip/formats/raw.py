@@ -11,7 +11,7 @@ import numpy as np
 from tensorzip.core import limits
 from tensorzip.core.dataset import Description, Source, Variable
 from tensorzip.core.regions import Shape
-from tensorzip.errors import ArgumentError, InputError
+from tensorzip.errors import ArgumentError, InputError, UnsupportedError
 from tensorzip.formats.common import checks
 from tensorzip.formats.common.names import SIZES_IN_NAME
 from tensorzip.formats.common.options import ReadOptions, WriteOptions
@@ -59,7 +59,7 @@ def _shape(path: Path, options: ReadOptions) -> Shape:
     found = [tuple(map(int, text.split("x"))) for text in SIZES_IN_NAME.findall(path.name.lower())]
     sizes = max(found, key=math.prod, default=(0,))
     if not min(sizes):
-        raise InputError(
+        raise UnsupportedError(
             "a raw file needs its size: give --dims X,Y,Z (fastest axis first) "
             "or --shape Z,Y,X, and --dtype"
         )
@@ -70,7 +70,9 @@ def _dtype(path: Path, options: ReadOptions) -> np.dtype:
     named = _DTYPE_IN_NAME.findall(path.name.lower())
     name = options.dtype or (named[-1] if named else _DTYPE_OF_SUFFIX.get(path.suffix.lower()))
     if name is None:
-        raise InputError("a raw file needs its sample type: give --dtype, as in --dtype uint8")
+        raise UnsupportedError(
+            "a raw file needs its sample type: give --dtype, as in --dtype uint8"
+        )
     if options.endian not in ("little", "big"):
         raise ArgumentError("--endian is little or big")
     try:

@@ -82,9 +82,10 @@ def _member(group: Path, wanted: str | None) -> str:
 def _check_files(folder: Path, given: Path, options: ReadOptions) -> list[str]:
     """The library would take a link that leads nowhere for a chunk of fill values."""
     strays, notes, home = [], [], os.path.realpath(given)
+    is_part = zarr_store.parts_of(folder)
     for file in zarr_store.files_in(folder):
         key = file.relative_to(given)
-        if not zarr_store.is_part(file, folder):
+        if not is_part(file):
             strays.append(key)
         elif not file.is_file():
             raise InputError(f"{key} is a link to a file that is absent; fetch or restore it")

@@ -1,8 +1,10 @@
 """What the files of a local Zarr store say, read without the library."""
 
 import json
+import operator
 import os
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -124,12 +126,33 @@ def files_in(folder: Path) -> list[Path]:
     return sorted(found)
 
 
-def is_part(file: Path, folder: Path) -> bool:
-    """Whether a file in an array's folder is one of its documents or chunks."""
-    key = file.relative_to(folder).as_posix()
-    return key in DOCUMENTS or bool(_CHUNK_KEY.fullmatch(key))
+def parts_of(folder: Path) -> Callable[[Path], bool]:
+    """Tells whether a path in an array's folder is a document, a chunk or a folder of chunks."""
+    try:
+        main = main_of(documents_in(folder))
+        chunks = main.get("chunks") or main["chunk_grid"]["configuration"]["chunk_shape"]
+        counts = [-(-n // side) for n, side in zip(main["shape"], chunks, strict=True)]
+        is_prefixed = "chunks" not in main and main["chunk_key_encoding"]["name"] != "v2"
+    except (*_FAULTS, ZeroDivisionError):
+        counts, is_prefixed = None, False
+
+    def is_part(path: Path) -> bool:
+        key = path.relative_to(folder).as_posix()
+        if not _CHUNK_KEY.fullmatch(key) or counts is None:
+            return key in DOCUMENTS or bool(_CHUNK_KEY.fullmatch(key))
+        indices = list(map(int, re.findall(r"\d+", key)))
+        is_deep_enough = len(indices) == len(counts) or (
+            len(indices) < len(counts) and path.is_dir()
+        )
+        return (
+            key.startswith("c") == is_prefixed
+            and is_deep_enough
+            and all(map(operator.lt, indices, counts))
+        )
+
+    return is_part
 
 
 def paths(path: Path) -> list[Path]:
-    is_group = not is_array(path)
-    return [each for each in files_in(path) if each.is_file() and (is_group or is_part(each, path))]
+    files = list(filter(Path.is_file, files_in(path)))
+    return list(filter(parts_of(path), files)) if is_array(path) else files

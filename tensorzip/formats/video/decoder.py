@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import cast
 
 from tensorzip.core.dataset import Slab
-from tensorzip.errors import InputError
+from tensorzip.errors import InputError, UnsupportedError
 from tensorzip.formats.video import endings, ffmpeg, frames, pixels, probe
 from tensorzip.formats.video.properties import Properties
 
@@ -26,7 +26,7 @@ _ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
 _ALPHA_PALETTES = ("png", "apng", "gif")
 
 
-class _UnlistedFormatError(InputError):
+class _UnlistedFormatError(UnsupportedError):
     """The file's format is not among the demuxers that were allowed."""
 
 
@@ -112,8 +112,10 @@ class DecodingRun:
             )
         if endings.log_says_cut(messages):
             return self._damage()
-        cause = "it has no picture" if "matches no streams" in messages else self._process.cause()
-        return InputError(f"ffmpeg finds no video in it ({cause}): check that the file plays")
+        is_whole = "matches no streams" in messages
+        cause = "it has no picture" if is_whole else self._process.cause()
+        kind = UnsupportedError if is_whole else InputError
+        return kind(f"ffmpeg finds no video in it ({cause}): check that the file plays")
 
 
 def start(path: Path) -> DecodingRun:
