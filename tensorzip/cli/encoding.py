@@ -101,7 +101,9 @@ class Encoder:
         is_renamed = name != source.description.name
         is_exact = self.settings.for_variable("", source.description.name).max_error == 0
         if is_exact and source.was_lossy:
-            raise UnsupportedError("its exact frames would take more room than the file does")
+            raise UnsupportedError(
+                "it was coded with loss, so its exact samples would take more room"
+            )
         if is_exact and is_renamed:
             raise UnsupportedError(f"{given.path.suffix} cannot hold the decoded frames")
         return [f"it comes back as {name}, which can hold the decoded frames"] * is_renamed

@@ -5,14 +5,13 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from itertools import filterfalse
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from tensorzip import formats
 from tensorzip.cli import terminal
 from tensorzip.cli.batch import SMALL_BYTES, is_small
-from tensorzip.cli.trees import SUFFIX, Entry, Role, SourceWalk, is_ours, is_tzp, walk_archives
+from tensorzip.cli.trees import SUFFIX, Entry, Role, SourceWalk, is_tzp, walk_archives
 from tensorzip.container.reader import Container
 from tensorzip.core.dataset import Source
 from tensorzip.errors import ArgumentError, InputError, TensorzipError, listing
@@ -75,9 +74,7 @@ class Input:
             return []
         with suppress(TensorzipError, OSError):
             if self.role is not Role.CARRIED:
-                return list(
-                    filterfalse(is_ours, formats.source_paths(self.path, self._fitted(options)))
-                )
+                return formats.source_paths(self.path, self._fitted(options))
         return [self.path]
 
     def is_small(self, files: Sequence[Path]) -> bool:
@@ -102,7 +99,7 @@ class Input:
         return formats.open_source(self.path.absolute(), self._fitted(options))
 
     def _fitted(self, options: ReadOptions) -> ReadOptions:
-        return replace(options, slices_only=True) if self.role is Role.LOOSE else options
+        return options if self.role is Role.NAMED else replace(options, slices_only=True)
 
     def _open_carried(self) -> Source:
         from tensorzip.formats import opaque

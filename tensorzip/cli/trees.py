@@ -43,11 +43,6 @@ def is_tzp(path: Path) -> bool:
     return path.suffix.lower() == SUFFIX and not path.is_dir()
 
 
-def is_ours(path: Path) -> bool:
-    """Whether a file is an archive, or on its way to being one, and so no part of a source."""
-    return is_tzp(path) or path.parent.name.startswith(PRIVATE_PREFIX)
-
-
 def walk_archives(folder: Path, output: Path | None) -> Iterator[Entry]:
     try:
         paths = _listing(folder, output)
@@ -87,8 +82,7 @@ class SourceWalk:
             yield from found
 
     def _folder(self, folder: Path, hidden: bool) -> Iterator[Entry]:
-        parts = set() if hidden else self._parts(folder)
-        parts |= {above for part in parts for above in self._between(folder, part)}
+        parts = set() if hidden else _parts(folder)
         try:
             rest = list(self._contents(folder, hidden, parts))
         except OSError:
@@ -121,19 +115,15 @@ class SourceWalk:
                 is_data = not is_hidden and path not in apart and _is_input(path)
                 yield Entry(path, Role.DATA if is_data else Role.CARRIED)
 
-    def _parts(self, folder: Path) -> set[Path]:
-        """The files that make a folder one input, if it is one and none of them is a link."""
-        with suppress(TensorzipError, OSError):
-            parts = formats.source_paths(folder, _SLICES_ONLY) if formats.is_input(folder) else []
-            parts = [part for part in parts if not is_ours(part)]
-            steps = {step for part in parts for step in (part, *self._between(folder, part))}
-            if not any(step.is_symlink() or formats.is_carried(step) for step in steps):
-                return set(parts)
-        return set()
 
-    @staticmethod
-    def _between(folder: Path, part: Path) -> list[Path]:
-        return [folder / above for above in part.relative_to(folder).parents[:-1]]
+def _parts(folder: Path) -> set[Path]:
+    """The files and subfolders that make a folder one input, if it is one and none is a link."""
+    with suppress(TensorzipError, OSError):
+        files = formats.source_paths(folder, _SLICES_ONLY) if formats.is_input(folder) else []
+        steps = {above for file in files for above in file.relative_to(folder).parents[:-1]}
+        parts = {*files, *(folder / step for step in steps)}
+        return set() if any(part.is_symlink() for part in parts) else parts
+    return set()
 
 
 def _is_input(path: Path) -> bool:

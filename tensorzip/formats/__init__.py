@@ -25,6 +25,8 @@ from tensorzip.storage.pipes import copied_to_file
 _READ_DEFAULTS = ReadOptions()
 _WRITE_DEFAULTS = WriteOptions()
 _READABLE = "video, a folder of slices, TIFF, NIfTI, NRRD, HDF5, netCDF, Zarr, .npy, .npz"
+_CARRIED_SUFFIXES = (".jpg", ".jpeg", ".gif", ".apng")
+"""These kinds are read, but decoded samples cannot be put back in them."""
 _SHARED_SUFFIXES = (".ts", ".mts", ".mat", ".hdf", ".cdf", ".264", ".265")
 """Other kinds of file have these too, such as TypeScript, HDF4, NASA's CDF and Zarr chunks."""
 
@@ -69,16 +71,11 @@ def is_input(path: Path) -> bool:
         return path.suffix.lower() not in (".bin", ".dat") or bool(
             names.SIZES_IN_NAME.search(path.name)
         )
-    if found is None or is_carried(path) or path.name.startswith("."):
+    if found is None or path.suffix.lower() in _CARRIED_SUFFIXES or path.name.startswith("."):
         return False
     if path.suffix.lower() in _SHARED_SUFFIXES:
         return registry.by_content(path) is not None if found.magic else _has_packets(path)
     return found is not ZARR
-
-
-def is_carried(path: Path) -> bool:
-    """Whether a file is of a kind that is read, but that decoded samples cannot be put back in."""
-    return path.suffix.lower() in (".jpg", ".jpeg", ".gif", ".apng")
 
 
 def _has_packets(path: Path) -> bool:

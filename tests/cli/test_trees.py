@@ -113,7 +113,7 @@ def test_a_file_that_is_cut_short_is_still_an_error(run, name):
 
 
 @pytest.mark.parametrize("where", ["study/slices", "study/run.1.npy", "study"])
-@pytest.mark.parametrize("extras", [(), ("log.txt", ".hidden", "sub/notes.txt", "slices", "study")])
+@pytest.mark.parametrize("extras", [(), ("log.txt", ".hidden", "sub/old.tzp", "slices", "study")])
 def test_slices_come_back_with_what_lies_beside_them(run, where, extras):
     os.rmdir("study")
     write_slices(where, volume(dtype="u1"))
@@ -139,7 +139,9 @@ def test_a_zarr_group_is_the_same_store(run, version, where):
     group = zarr.open_group(where, zarr_format=version, attributes={"multiscales": [1]})
     group.create_group("labels", attributes={"labels": []})
     group.create_array("0", data=volume(), chunks=(6, 10, 28))
-    put(f"{where}/0/notes.txt")
+    group.create_array("wide", shape=(1, 266), dtype="c8", chunks=(1, 1))[0, 264] = 1j
+    for name in ("notes.txt", "2024/01", "c/0/notes.txt"):
+        put(f"{where}/0/{name}")
     assert "zarr" in round_trip(run)[1].values()
     back = zarr.open_group(f"back{where[5:]}", mode="r")
     assert (back.attrs["multiscales"], back["labels"].attrs["labels"]) == ([1], [])
