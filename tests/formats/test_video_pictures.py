@@ -259,3 +259,21 @@ def test_an_ordinary_clip_streams_from_one_run_with_little_metadata(tmp_path, mo
         assert [slab.box[0] for slab in source.slabs(0)] == [slice(0, 4), slice(4, 8), slice(8, 10)]
         assert (source.attachments(), source.notes, len(runs)) == ({}, [], 1)
         assert clips.same(clips.gather(source), clips.view(path).planes)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "for_viewing"),
+    [
+        ("a.mkv", "-c:v ffv1 -pix_fmt gray16le", False),
+        ("a.avi", "-c:v ljpeg -pix_fmt bgr24", False),
+        ("a.mp4", "-c:v libx264rgb -qp 0", False),
+        ("a.mp4", "-c:v libx265 -x265-params lossless=1 -pix_fmt gray", False),
+        ("a.y4m", "-pix_fmt gray", False),
+        ("a.mkv", "-c:v ffv1 -pix_fmt yuv420p", True),
+        ("a.mp4", "-c:v libx264rgb -qp 10", True),
+        ("a.mp4", "-c:v libx265 -pix_fmt gray", True),
+    ],
+)
+def test_only_grey_or_rgb_without_loss_is_a_measurement(tmp_path, name, options, for_viewing):
+    with video.read(clips.make(tmp_path / name, options), ReadOptions()) as source:
+        assert source.description.variables[0].for_viewing == for_viewing

@@ -14,10 +14,6 @@ from tensorzip.errors import InputError
 from tensorzip.formats.video.properties import Properties, known_tags
 
 FILTER = "showinfo=checksum=0"
-LOSSLESS_CODECS = {
-    "apng", "bmp", "dpx", "ffv1", "ffvhuff", "gif", "huffyuv", "lagarith", "ljpeg", "magicyuv",
-    "png", "qtrle", "r210", "rawvideo", "tiff", "utvideo", "v210", "v308", "v408", "v410", "zlib",
-}  # fmt: skip
 
 # Threads share the log, so each pattern matches the text of a single logging call.
 _FRAME = re.compile(

@@ -27,6 +27,7 @@ from tensorzip.formats.video import (
     y4m,
 )
 from tensorzip.formats.video.clip import FORMAT
+from tensorzip.formats.video.lossless import is_lossless
 
 
 def read(path: Path, options: ReadOptions) -> OpenedSource:
@@ -62,9 +63,10 @@ class VideoSource(OpenedSource):
         self._timeline: timeline.Timeline | None = None
         self._attachments: dict[str, BinaryIO] | None = None
         variable = first.layout.variable(self._probe.height, self._probe.width)
+        self.was_lossy = not is_lossless(self._probe.video, path)
+        variable = replace(variable, for_viewing=variable.for_viewing or self.was_lossy)
         metadata = self._properties.metadata()
         self.description = Description(FORMAT, (variable,), metadata, size=path.stat().st_size)
-        self.was_lossy = self._probe.video.codec not in probe.LOSSLESS_CODECS
         self.frames_hint = round(self._probe.seconds * self._properties.rate)
         self.notes: list[str] = _losses(self._probe, first.layout)
 
