@@ -26,7 +26,7 @@ def save_slices(folder, stack, pattern, **settings):
         ("s{:03}.PNG", "u2", ()),
         ("100% {}.png", "u1", (4,)),
         ("s{}.png", "u1", (2,)),
-        ("{}.pgm", "u2", ()),
+        ("{}.pgm", "u1", ()),
         ("{}.ppm", "u1", (3,)),
         ("{}.bmp", "u1", (3,)),
         ("срез{0}_{0}.tif", "f4", ()),

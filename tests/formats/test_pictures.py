@@ -148,6 +148,13 @@ def test_a_folder_of_imagej_stacks_keeps_every_slice(tmp_path):
     np.testing.assert_array_equal(tifffile.imread(part / "t1.tif"), stacks[1, 2:7])
 
 
+def test_one_picture_of_a_folder_with_several_sizes(tmp_path):
+    Image.fromarray(noise((20, 20))).save(slices_in(tmp_path / "in") / "3.png")
+    decoded = Decoded(tmp_path / "in")
+    assert [each.name for each in decoded.description.variables] == ["1.png", "3.png"]
+    assert_same(decoded.write(tmp_path, ".png"), tmp_path / "in/3.png")
+
+
 def test_a_tree_takes_only_like_slices_as_a_stack(tmp_path):
     assert is_stack(slices_in(tmp_path / "png"))
     np.save(tmp_path / "png/labels.npy", noise((5, 6)))

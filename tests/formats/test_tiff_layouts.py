@@ -95,8 +95,6 @@ def test_varied_files_come_back(tmp_path, seed):
     [
         ((20, 40, 40), "u2", {"volumetric": True, "tile": (16, 16, 16), **GREY}),
         ((2, 3, 5, 9, 9), "u1", {"volumetric": True, "photometric": "rgb", "planarconfig": 2}),
-        ((2, 9, 11), "u2", {"bitspersample": 12}),
-        ((2, 9, 11), "u1", {"bitspersample": 7}),
         ((2, 9, 11, 3), "u1", {"photometric": "ycbcr", "subsampling": (1, 1)}),
         ((2, 9, 11, 4), "u1", {"photometric": "separated"}),
         ((5, 9, 11), "u2", {"truncate": True}),
@@ -105,6 +103,17 @@ def test_varied_files_come_back(tmp_path, seed):
 )
 def test_rarer_layouts_come_back_byte_for_byte(tmp_path, shape, dtype, settings):
     tifffile.imwrite(tmp_path / "a.tif", noise(shape, dtype), **settings)
+    assert is_restored(tmp_path / "a.tif")
+
+
+@pytest.mark.parametrize("bits", [4, 12])
+def test_packed_samples_come_back_byte_for_byte(tmp_path, bits):
+    rows = noise((9, 6))
+    tifffile.imwrite(tmp_path / "a.tif", rows, metadata=None)
+    with tifffile.TiffFile(tmp_path / "a.tif", mode="r+") as file:
+        file.pages[0].tags["BitsPerSample"].overwrite(bits)
+        file.pages[0].tags["ImageWidth"].overwrite(48 // bits)
+    assert Decoded(tmp_path / "a.tif").array()[0, 0] == int.from_bytes(rows[0, :2]) >> (16 - bits)
     assert is_restored(tmp_path / "a.tif")
 
 
@@ -248,6 +257,7 @@ def test_a_false_list_of_pages_is_refused(tmp_path, packed):
     [
         ("no_compression_tag", "", (2, 8, 9)),
         ("slices_without_compression_tag", "0.tif", (8, 9)),
+        ("one_rgb_picture", "", (8, 9, 3)),
         ("ome_naming_itself", "", (5, 8, 9)),
     ],
 )

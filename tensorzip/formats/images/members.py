@@ -20,7 +20,7 @@ from tensorzip.errors import OutputError
 from tensorzip.formats import opaque
 from tensorzip.formats.common import checks
 from tensorzip.formats.common.options import ReadOptions, WriteOptions
-from tensorzip.formats.common.sinks import attachment
+from tensorzip.formats.common.sinks import attachment, main_index
 from tensorzip.formats.images import picture
 from tensorzip.storage.regrouping import regrouped
 
@@ -89,7 +89,8 @@ def write(source: Source, path: Path) -> list[str]:
 
 
 def write_single(source: Source, path: Path) -> list[str]:
-    members = [member for member in _members(source) if member.variables]
+    main = main_index(source)
+    members = [member for member in _members(source) if main in dict(member.variables)]
     if len(members) != 1:
         raise OutputError(
             f"a {path.suffix} file holds one slice; leave out the suffix for a folder"
