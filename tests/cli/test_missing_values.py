@@ -4,7 +4,6 @@ import h5py
 import netCDF4
 import numpy as np
 import pytest
-import scipy.io
 import xarray
 import zarr
 from cli.files import volume
@@ -13,7 +12,7 @@ import tensorzip
 
 FIELD = volume((12, 20, 28)).astype("f4")
 FIELD = (FIELD - FIELD.min()) / np.ptp(FIELD) * 140 - 20
-COVER, LAND = FIELD.clip(0, 100), np.random.default_rng(0).random(FIELD.shape) < 0.1
+COVER, LAND = FIELD.clip(0, 100), np.indices(FIELD.shape)[2] < 5
 
 
 def save(values, model="NETCDF4", **attributes):
@@ -38,7 +37,7 @@ def stored(path):
     ],
 )
 def test_flags_outside_the_valid_range_are_exact(run, target, dtype, attributes):
-    values = np.where(LAND, 101 + np.arange(LAND.size).reshape(LAND.shape) % 150, COVER)
+    values = np.where(LAND, 101 + np.arange(240).reshape(12, 20, 1) // 2, COVER)
     save(values := values.astype(dtype), **attributes)
     run(f"encode a.nc {target}")
     run("decode a.tzp")
@@ -58,12 +57,10 @@ def test_flags_count_in_no_statistic_and_convert_to_nan(run):
 
 
 @pytest.mark.parametrize("flags", ["-o b.nc", "-o b.h5", "--region 1:,:,: -o b.nc"])
-def test_a_fill_value_of_nan_on_integers_marks_nothing(run, flags):
-    with scipy.io.netcdf_file("a.nc", "w") as file:
-        for each in zip("tyx", FIELD.shape, strict=True):
-            file.createDimension(*each)
-        variable = file.createVariable("v", "i2", tuple("tyx"))
-        variable[:], variable._FillValue = COVER, np.nan
+def test_a_fill_value_of_nan_on_integers_marks_nothing(run, folder, flags):
+    save(COVER.astype("i2"), "NETCDF3_CLASSIC", _FillValuX=np.nan)
+    path = folder / "a.nc"  # Today's libraries no longer write such a file.
+    path.write_bytes(path.read_bytes().replace(b"_FillValuX", b"_FillValue"))
     run("encode a.nc --lossless")
     run(f"decode a.tzp {flags}")
     decoded = xarray.load_dataset(flags[-4:], decode_cf=False, engine="netcdf4").v

@@ -23,7 +23,7 @@ _MARKING = {
 }  # fmt: skip
 _TELLING_VALUES = {
     "units": re.compile(
-        r"degrees?[_ ]?(north|east|south|west|[nesw])|\w+ +(since|after|from) .*|day as %y.*"
+        r"degrees?([_ ]?(north|east|south|west|[new])|_s)|\w+ +(since|after|from) .*|day as %y.*"
         r"|(k?m|met(er|re)s?|rad(ian)?s?|degrees?)(\^|\*\*)?[2²]|sr|steradians?|square \w+"
     ),
     "standard_name": re.compile(

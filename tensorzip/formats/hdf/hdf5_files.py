@@ -42,17 +42,16 @@ def open_file(path: str | Path, with_plugins: bool = False) -> Any:
 
 
 def open_dataset(file: Any, name: str) -> Any:
-    """A dataset to read samples from. It must not be open already.
-
-    By default the library would look for external storage in the working directory.
-    """
+    """A dataset to read samples from, with any external storage sought beside its file."""
     dataset = file[name]
     if not (dataset.external or dataset.is_virtual):
         return dataset
+    # The library would look in the working directory. Every handle on a dataset must agree on the
+    # place, throughout the process, unless it comes through another driver.
     access = dataset.id.get_access_plist()
     access.set_efile_prefix(b"${ORIGIN}")
-    del dataset
-    return h5py.Dataset(h5py.h5d.open(file.id, name.encode(), access), readonly=True)
+    apart = h5py.File(dataset.file.filename, "r", driver="stdio")
+    return h5py.Dataset(h5py.h5d.open(apart.id, dataset.name.encode(), access), readonly=True)
 
 
 @dataclass

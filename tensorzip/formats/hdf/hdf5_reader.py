@@ -29,7 +29,6 @@ class _DatasetReader:
     def __getitem__(self, box: Box) -> np.ndarray:
         with self.file.lock, checks.reading(f"the dataset {self.name}"):
             if self.file.current[0] != self.name:
-                self.file.current = "", None
                 self.file.current = self.name, open_dataset(self.file.handle, self.name)
             return self.file.current[1][box]
 

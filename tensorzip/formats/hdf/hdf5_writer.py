@@ -152,8 +152,18 @@ def _set_attributes(item: Any, attributes: Node, unpacker: Unpacker) -> None:
                 item.make_scale()
         elif key == "NAME" and getattr(item, "is_scale", False) and value.dtype.kind == "S":
             item.make_scale(value.item())
+        elif isinstance(value, str):
+            item.attrs.create(key, _as_stored(value), dtype=h5py.string_dtype())
+        elif h5py.check_vlen_dtype(value.dtype) in (str, bytes):
+            texts = np.array(list(map(_as_stored, value.flat)), object).reshape(value.shape)
+            item.attrs.create(key, texts, dtype=value.dtype)
         else:
-            item.attrs.create(key, value, dtype=getattr(value, "dtype", None))
+            item.attrs.create(key, value, dtype=value.dtype)
+
+
+def _as_stored(text: str | bytes) -> bytes:
+    """h5py reads bytes that are not in a text's encoding as escapes, which it cannot write."""
+    return text.encode(errors="surrogateescape") if isinstance(text, str) else text
 
 
 def _fill(

@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from tensorzip.core.dataset import Description, Source
-from tensorzip.core.regions import Shape
+from tensorzip.core.regions import Box, Shape
 from tensorzip.formats import opaque
 from tensorzip.formats.common import cf, checks, selection, skeleton, support
 from tensorzip.formats.common.options import ReadOptions
@@ -23,9 +23,15 @@ from tensorzip.storage.file_array import FileArray
 
 @dataclass(frozen=True)
 class _Samples(FileArray):
-    """In a record variable, the other variables' values lie between the frames."""
+    """In a record variable, the other variables' values lie between the frames.
+
+    The shape has a further axis of length 1, so that the last stride is always one sample.
+    """
 
     record_bytes: int = 0
+
+    def __getitem__(self, box: Box) -> np.ndarray:
+        return super().__getitem__((*box, slice(0, 1)))[..., 0]
 
     @property
     def _strides(self) -> Shape:
@@ -38,7 +44,7 @@ def read(path: Path, options: ReadOptions) -> FileSource:
         header = parse(file)
         entries = {entry.name: entry for entry in header.entries}
         samples = {
-            name: _Samples(path, entry.shape, entry.dtype, entry.offset, entry.record_bytes)
+            name: _Samples(path, (*entry.shape, 1), entry.dtype, entry.offset, entry.record_bytes)
             for name, entry in entries.items()
         }
         arrays = {name: _array(entry, samples[name]) for name, entry in entries.items()}
