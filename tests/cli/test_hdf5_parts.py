@@ -84,6 +84,7 @@ def test_zarr_chunks_that_are_links(run):
 
 
 def test_the_filters_of_hdf5plugin_are_read_in_a_fresh_process(run):
+    hdf5plugin.register()
     with h5py.File("a.h5", "w") as file:
         file.create_dataset("v", data=DATA, **hdf5plugin.Bitshuffle())
         file.create_dataset("small", data=np.zeros(200), **hdf5plugin.Blosc())

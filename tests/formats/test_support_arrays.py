@@ -88,6 +88,12 @@ def test_a_regular_field_is_data_by_its_units_or_when_alone(tmp_path):
     assert data_of(saved(tmp_path, b=LATITUDE, x=np.arange(80.0))) == {"b"}
 
 
+def test_a_long_series_is_data_unless_it_accompanies_a_field(tmp_path):
+    series = {"index": noise((900,), "f4"), "t": np.arange(900.0), "ids": noise((900,), "i4")}
+    assert data_of(saved(tmp_path, **series)) == {"index"}
+    assert data_of(saved(tmp_path, a=noise((4, 900), "f4"), **series)) == {"a"}
+
+
 def test_a_target_makes_an_array_data_and_leaves_out_nothing(tmp_path):
     path = saved(tmp_path, a=CUBE, lat=(LATITUDE, {"units": "degrees_north"}))
     variables = Decoded(path, as_data=("lat", "of another file")).description.variables

@@ -56,7 +56,7 @@ def data_among(arrays: Sequence[Array]) -> list[str]:
     marked = support.by_metadata(arrays)
     usable = [array for array in arrays if checks.fits_variable(array.shape, array.dtype)]
     plain = [array for array in usable if array.name not in marked]
-    if len(usable) > 1:
+    if len(arrays) > 1:
         plain = _measurements(plain, sum(len(array.long_sides) > 1 for array in usable))
     large = [array for array in plain if array.size >= _TINY_SAMPLES] or plain
     floats = [array for array in large if _is_real(array)]

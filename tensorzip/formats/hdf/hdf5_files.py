@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -23,9 +24,19 @@ _VIRTUAL = "HDF5_VDS_PREFIX"
 _ONLY_A_DIMENSION = b"This is a netCDF dimension but not a netCDF variable"
 
 
+@cache
+def _load_plugins() -> bool:
+    """hdf5plugin's filters replace netCDF4's, which belong to another copy of the library."""
+    try:
+        import_module("hdf5plugin").register()
+    except ImportError:
+        return False
+    return True
+
+
 def open_file(path: str | Path, with_plugins: bool = False) -> Any:
     if with_plugins:
-        import_module("hdf5plugin")  # Importing it registers its filters.
+        _load_plugins()
     try:
         return h5py.File(path, "r", rdcc_nbytes=CHUNK_ROW_BYTES, rdcc_nslots=_CACHE_SLOTS)
     except OSError as error:
@@ -71,10 +82,7 @@ class Needs:
         """Refuse a filter that is not to be had, and tell whether hdf5plugin is needed."""
         if all(code in _BUILT_IN for code in self.filters):
             return False
-        try:
-            has_plugins = bool(import_module("hdf5plugin"))
-        except ImportError:
-            has_plugins = False
+        has_plugins = _load_plugins()
         for code, user in self.filters.items():
             if not h5py.h5z.filter_avail(code):
                 fix = "point HDF5_PLUGIN_PATH at it" if has_plugins else "pip install hdf5plugin"

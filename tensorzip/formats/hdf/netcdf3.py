@@ -82,7 +82,7 @@ def _values(attributes: dict[str, Attribute]) -> dict[str, Any]:
         key: structure.text_or_bytes(values.tobytes().rstrip(b"\0"))
         if values.dtype.kind == "S"
         else values.astype(checks.native(values.dtype))
-        for key, (values, _) in attributes.items()
+        for key, (values, *_) in attributes.items()
     }
 
 
@@ -96,7 +96,7 @@ def restore(source: Source, kept: skeleton.Skeleton, path: Path) -> None:
     }
 
     def patch(file: BinaryIO, extremes: list[skeleton.Extremes]) -> None:
-        for index, (old, offset) in ranges.items():
+        for index, (old, offset, _) in ranges.items():
             file.seek(offset)
             variable = source.description.variables[index]
             file.write(cf.actual_range(old, variable, extremes[index]).tobytes())

@@ -21,6 +21,7 @@ class Attribute(NamedTuple):
     values: np.ndarray
     """They are big-endian, as in the file."""
     offset: int
+    name_offset: int
 
 
 @dataclass(frozen=True)
@@ -111,15 +112,10 @@ class _Fields:
     def attributes(self) -> dict[str, Attribute]:
         found = {}
         for _ in self.entries():
-            name, dtype, count, offset = (
-                self.name(),
-                self._dtype(),
-                self.number(),
-                self._file.tell(),
-            )
-            found[name] = Attribute(
-                np.frombuffer(self._take(count * dtype.itemsize), dtype), offset
-            )
+            name_offset = self._file.tell() + self.count_bytes
+            name, dtype, count = self.name(), self._dtype(), self.number()
+            offset, content = self._file.tell(), self._take(count * dtype.itemsize)
+            found[name] = Attribute(np.frombuffer(content, dtype), offset, name_offset)
         return found
 
     def variable(self, lengths: list[tuple[str, int]]) -> Entry:

@@ -12,13 +12,16 @@ from tensorzip.core.dataset import Source
 from tensorzip.errors import OutputError
 from tensorzip.formats.common import cf, checks
 from tensorzip.formats.common.sources import OpenFile
-from tensorzip.formats.hdf import structure
+from tensorzip.formats.hdf import netcdf3_header, structure
 from tensorzip.formats.hdf.structure import Node, OutputArray
 from tensorzip.formats.hdf.values import Unpacker
 
 netcdf = extras.require("netCDF4", "netcdf", "netCDF")
 
 COMPRESSIONS = ("zlib", "zstd", "bzip2")
+# The library casts a _FillValue to its variable's type, and so would turn NaN into 0. Such a
+# value is written under this name, which is then replaced.
+_MISFIT = "_FillValu?"
 
 
 def write_tree(source: Source, tree: Node, values: BinaryIO, path: Path, model: str) -> None:
@@ -39,6 +42,16 @@ def write_tree(source: Source, tree: Node, values: BinaryIO, path: Path, model: 
                     target.set_var_chunk_cache(size=0)
     finally:
         _close(root)
+    if model.startswith("NETCDF3"):
+        _rename_misfits(path)
+
+
+def _rename_misfits(path: Path) -> None:
+    with open(path, "r+b") as file:
+        for entry in netcdf3_header.parse(file).entries:
+            if _MISFIT in entry.attributes:
+                file.seek(entry.attributes[_MISFIT].name_offset)
+                file.write(b"_FillValue")
 
 
 @contextmanager
@@ -143,9 +156,9 @@ def _define_array(group: Any, array: OutputArray, axes: list[Any], unpacker: Unp
         fill_value=False if is_misfit or (fill is None and node.get("no_fill")) else fill,
     )
     if is_misfit:
-        # The library would cast it, and so turn NaN into 0. It does not check a renamed attribute.
-        target.setncattr("_FillValue_", fill)
-        target.renameAttribute("_FillValue_", "_FillValue")
+        target.setncattr(_MISFIT, fill)
+        if group.data_model.startswith("NETCDF4"):
+            target.renameAttribute(_MISFIT, "_FillValue")
     target.set_auto_maskandscale(False)
     target.set_auto_chartostring(False)
     _set_attributes(target, attributes)
