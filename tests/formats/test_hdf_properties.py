@@ -1,4 +1,4 @@
-"""Files that each library writes with varied options come back as an independent reader saw them."""
+"""Files that each library writes with varied options come back the same to another reader."""
 
 import os
 import random

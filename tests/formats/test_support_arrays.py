@@ -84,7 +84,8 @@ def test_what_others_name_is_support_unless_it_is_a_field(tmp_path):
 
 
 def test_a_regular_field_is_data_by_its_units_or_when_alone(tmp_path):
-    assert data_of(saved(tmp_path, a=CUBE, b=(LATITUDE, {"units": "Pa"}))) == {"a", "b"}
+    for units in ("Pa", "1"):
+        assert data_of(saved(tmp_path, a=CUBE, b=(LATITUDE, {"units": units}))) == {"a", "b"}
     assert data_of(saved(tmp_path, b=LATITUDE, x=np.arange(80.0))) == {"b"}
 
 

@@ -98,7 +98,8 @@ def by_content(array: Array, is_beside_more_axes: bool) -> bool:
     if len(sides) == 1:
         steps = _steps(_middle(array, 1), 0)
         return bool((steps >= 0).all() or (steps <= 0).all())
-    if not _may_be_place(array) or (len(sides) > 2 and not _is_repeated(array)):
+    is_quantity = array.text("units") == "1" or not _may_be_place(array)
+    if is_quantity or (len(sides) > 2 and not _is_repeated(array)):
         return False
     plane = _middle(array, 2)
     with np.errstate(all="ignore"):
