@@ -14,6 +14,7 @@ import numpy as np
 from tensorzip.core.dataset import BoxReader, Variable, read_box
 from tensorzip.formats.common.sources import OpenFile
 from tensorzip.storage.file_array import FileArray
+from tensorzip.storage.scratch import UnnamedArray
 
 MOST_BYTES = 64 << 10
 """A reader that is larger than this holds its samples, rather than saying where they are."""
@@ -80,7 +81,7 @@ class _Pickler(pickle.Pickler):
         self.paths: list[str] = []
 
     def reducer_override(self, value: Any) -> Any:
-        if isinstance(value, np.ndarray):
+        if isinstance(value, np.ndarray | UnnamedArray):
             raise pickle.PicklingError("the reader holds its samples")
         if isinstance(value, FileArray):
             # A worker has another working directory.

@@ -7,6 +7,7 @@ import itertools
 import math
 import os
 from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from io import FileIO
 
@@ -44,15 +45,20 @@ class FileArray:
         first = self._position([side.start for side in box])
         starts = (first + sum(each) for each in itertools.product(*steps))
         blocks = result.view(self.dtype).reshape(-1, *shape[axis:])
-        with FileIO(self.path) as file:
+        with self._opened() as file:
             _read_blocks(file, starts, blocks, strides[axis:])
         return result if self.dtype.isnative else result.byteswap(inplace=True)
 
     def __setitem__(self, box: Box, values: np.ndarray) -> None:
         """Write a box that is contiguous in the file."""
-        with open(self.path, "r+b") as file:
+        with self._opened("r+") as file:
             file.seek(self._position([side.start for side in box]))
-            file.write(np.ascontiguousarray(values, self.dtype).data)
+            content = np.ascontiguousarray(values, self.dtype).reshape(-1).view(np.uint8).data
+            while content:
+                content = content[file.write(content) :]
+
+    def _opened(self, mode: str = "r") -> AbstractContextManager[FileIO]:
+        return FileIO(self.path, mode)
 
     @property
     def _strides(self) -> Shape:

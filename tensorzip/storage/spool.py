@@ -5,7 +5,8 @@ import math
 import tempfile
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,14 +14,14 @@ import numpy as np
 
 from tensorzip.core.dataset import BoxReader, Planes, Slab, Variable
 from tensorzip.core.regions import Box, box_shape, intersection, shifted, touching_sides, whole
-from tensorzip.storage.file_array import FileArray
 from tensorzip.storage.regrouping import frame_boxes, regrouped
+from tensorzip.storage.scratch import UnnamedArray
 
 MEMORY_BYTES = 96 << 20
 
 
 class Spool:
-    """Holds the planes of a variable. Its files last as long as it does."""
+    """Holds the planes of a variable. Its files have no names, so no crash leaves them behind."""
 
     def __init__(
         self, variable: Variable, edges: Sequence[Sequence[int]] = (), folder: Path | None = None
@@ -31,7 +32,7 @@ class Spool:
         then its length, it takes those chunks instead, in any order and from any thread.
         """
         self._variable, self._edges, self._parent = variable, edges, folder
-        self._folder: tempfile.TemporaryDirectory[str] | None = None
+        self._open_files: ExitStack | None = None
         self.length = variable.shape[0] if edges else 0
         """How many steps of the first axis it holds."""
         fitting = MEMORY_BYTES // variable.with_length(1).nbytes
@@ -50,19 +51,19 @@ class Spool:
         return spool
 
     def put(self, box: Box, planes: Planes) -> None:
-        if not self._folder and box[0].stop > len(self._planes[0]):
+        if not self._open_files and box[0].stop > len(self._planes[0]):
             held, self._planes = self.readers(), self._files()
             self._write(whole(self._variable.with_length(self.length).shape), held)
         self._write(box, planes)
         self.length = max(self.length, box[0].stop)
 
     def readers(self) -> tuple[BoxReader, ...]:
-        return tuple(plane if self._folder else plane[: self.length] for plane in self._planes)
+        return tuple(plane if self._open_files else plane[: self.length] for plane in self._planes)
 
     def close(self) -> None:
         self._planes = []
-        if self._folder:
-            self._folder.cleanup()
+        if self._open_files:
+            self._open_files.close()
 
     def _write(self, box: Box, planes: Sequence[Any]) -> None:
         parts = self._variable.plane_boxes(box)
@@ -70,13 +71,14 @@ class Spool:
             target[part] = plane
 
     def _files(self) -> list[Any]:
-        self._folder = tempfile.TemporaryDirectory(prefix="tensorzip-", dir=self._parent)
-        weakref.finalize(self, self._folder.cleanup)
+        self._open_files = ExitStack()
+        weakref.finalize(self, self._open_files.close)
         variable, files = self._variable, []
         for index, steps in enumerate(variable.plane_steps):
-            path = Path(self._folder.name, str(index))
-            path.touch()
-            file = FileArray(path, variable.plane_shapes[index], variable.dtype)
+            opened = self._open_files.enter_context(
+                tempfile.TemporaryFile(buffering=0, dir=self._parent)
+            )  # noqa: SIM115
+            file = UnnamedArray(variable.plane_shapes[index], variable.dtype, file=opened)
             edges = [
                 [-(-e // n) for e in each] for each, n in zip(self._edges, steps, strict=False)
             ]
@@ -88,7 +90,7 @@ class Spool:
 class _ChunkedFile:
     """An array in a file in which each chunk is contiguous."""
 
-    file: FileArray
+    file: UnnamedArray
     edges: list[list[int]]
 
     def __setitem__(self, chunk: Box, values: np.ndarray) -> None:
@@ -101,13 +103,13 @@ class _ChunkedFile:
             result[shifted(common, box)] = self._stored(chunk)[shifted(common, chunk)]
         return result
 
-    def _stored(self, chunk: Box) -> FileArray:
+    def _stored(self, chunk: Box) -> UnnamedArray:
         file, shape = self.file, box_shape(chunk)
         before = sum(
             math.prod(shape[:axis]) * side.start * math.prod(file.shape[axis + 1 :])
             for axis, side in enumerate(chunk)
         )
-        return FileArray(file.path, shape, file.dtype, before * file.dtype.itemsize)
+        return replace(file, shape=shape, offset=before * file.dtype.itemsize)
 
 
 def in_layers(slabs: Iterable[Slab], variable: Variable, depth: int) -> Iterator[Spool]:

@@ -2,8 +2,8 @@
 
 import re
 import struct
-import tempfile
 from collections.abc import Generator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from io import BufferedReader
 from pathlib import Path
@@ -13,6 +13,7 @@ from tensorzip.core.dataset import Slab
 from tensorzip.errors import InputError, UnsupportedError
 from tensorzip.formats.video import endings, ffmpeg, frames, pixels, probe
 from tensorzip.formats.video.properties import Properties
+from tensorzip.storage.scratch import scratch_folder
 
 _USUAL_DEMUXERS = "mov,matroska,avi,mpegts,mpeg,gif,flv,asf,nut,mxf,ogg,ivf,h264,hevc"
 # These open other files that the input names, or draw text and arbitrary bytes as pictures.
@@ -54,8 +55,8 @@ class DecodingRun:
 
     def __init__(self, settings: InputSettings) -> None:
         self.settings = settings
-        self._folder = tempfile.TemporaryDirectory(prefix="tensorzip-")
-        self.report_path = Path(self._folder.name, "report")
+        self._cleanup = ExitStack()
+        self.report_path = self._cleanup.enter_context(scratch_folder()) / "report"
         arguments = [
             *("-xerror", *settings.input, "-map", "0:V:0", "-map_metadata", "-1"),
             # Renumbered after the report, because the output refuses times that fail to rise.
@@ -93,7 +94,7 @@ class DecodingRun:
 
     def close(self) -> None:
         self._process.close()
-        self._folder.cleanup()
+        self._cleanup.close()
 
     def _has_frame(self) -> bool:
         return bool(cast(BufferedReader, self._process.output).peek(1))

@@ -1,6 +1,5 @@
 """A video file as a source."""
 
-import tempfile
 from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing
@@ -28,6 +27,7 @@ from tensorzip.formats.video import (
 )
 from tensorzip.formats.video.clip import FORMAT
 from tensorzip.formats.video.lossless import is_lossless
+from tensorzip.storage.scratch import scratch_folder
 
 
 def read(path: Path, options: ReadOptions) -> OpenedSource:
@@ -48,7 +48,7 @@ class VideoSource(OpenedSource):
 
     def __init__(self, path: Path, options: ReadOptions, cleanup: ExitStack) -> None:
         self.cleanup = cleanup
-        self._folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="tensorzip-")))
+        self._folder = cleanup.enter_context(scratch_folder())
         first = cleanup.enter_context(closing(decoder.start(path)))
         self._waiting: decoder.DecodingRun | None = first
         self._settings, self._probe = first.settings, first.probe
