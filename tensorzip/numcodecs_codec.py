@@ -17,7 +17,7 @@ from tensorzip.integrations.zarr_chunk import (
 
 
 class Tensorzip(Codec):
-    """A compressor. It takes `max_error`, `rmse` or both, and `effort` and `fill_value`."""
+    """A compressor. It takes `max_error`, `rmse`, `max_rel_error`, `effort` and `fill_value`."""
 
     codec_id = NAME
 

@@ -19,7 +19,7 @@ from tensorzip.integrations.zarr_chunk import (
 
 @dataclass(frozen=True, init=False)
 class TensorzipCodec(ArrayBytesCodec):
-    """A `serializer`. It takes `max_error`, `rmse` or both, and `effort` and `fill_value`."""
+    """A `serializer`. It takes `max_error`, `rmse`, `max_rel_error`, `effort` and `fill_value`."""
 
     is_fixed_size = False
     settings: Settings

@@ -221,6 +221,29 @@ def test_xarray_fill_values_are_found_in_the_data(version, options, layout, dtyp
     assert rmse(back, data) <= 4
 
 
+@both_versions
+def test_a_relative_bound_holds_through_partial_writes(version):
+    data = np.exp(field((12, 24, 24)) / 8 - 12) * np.sign(field((12, 24, 24), seed=1) - 90)
+    data[3, 4], data[5, 6] = 0, -999
+    stored = create(version, data, (16, 16, 32), {"max_rel_error": 0.01})
+    for frame in range(0, 12, 3):
+        stored[frame : frame + 3] = data[frame : frame + 3]
+    assert errors(stored, data).any() and (errors(stored, data) <= 0.01 * np.abs(data)).all()
+    np.testing.assert_array_equal(stored[...] == -999, data == -999)
+
+
+@pytest.mark.parametrize("bound", [1, 2.5, 9])
+def test_a_marker_inside_the_range_of_integers_costs_little(bound):
+    data = marked("wide one", "i2", -999).repeat(4, axis=0)
+    data += np.random.default_rng(1).integers(-20, 20, data.shape, "i2")
+    data[data == -999] = 0
+    codec = numcodecs.get_codec({"id": "tensorzip", "max_error": bound})
+    chunk = codec.encode(data)
+    assert errors(codec.decode(chunk), data).max() <= bound
+    assert -999 not in codec.decode(chunk)
+    assert len(chunk) < 1.02 * len(api.compress(data, max_error=bound))
+
+
 def test_data_that_only_look_marked_cost_no_more():
     noise = np.random.default_rng(0).normal(0, 10, (16, 48, 48))
     codec = numcodecs.get_codec({"id": "tensorzip", "rmse": 8})

@@ -25,7 +25,7 @@ from tensorzip.lazy import check_fits_in_memory
 from tensorzip.parallel.workers import Workers
 
 NAME = "tensorzip"
-OPTIONS = ("max_error", "rmse", "effort", "fill_value")
+OPTIONS = ("max_error", "rmse", "max_rel_error", "effort", "fill_value")
 MAGIC, VERSION = b"\x89TZC", 1
 FORTRAN, BIG_ENDIAN = 1, 2
 MOST_AXES = 64
@@ -37,11 +37,15 @@ def chunk_settings(options: dict[str, Any]) -> Settings:
     if unknown := sorted(set(options) - set(OPTIONS)):
         raise ArgumentError(
             f"the Zarr codec takes {', '.join(OPTIONS)}, not {unknown[0]}; "
-            "its targets are absolute, as a chunk does not know the array's range"
+            "its targets are absolute or for each sample, as a chunk does not know the array"
         )
     settings = Settings.of(**options)
-    if settings.max_error is None and settings.rmse is None:
-        raise ArgumentError("the Zarr codec needs max_error or rmse, in the array's units")
+    if settings.rules:
+        raise ArgumentError("the Zarr codec serves one array, so each target is one number")
+    if settings.max_error is None and settings.target is None:
+        raise ArgumentError(
+            "the Zarr codec needs max_error or rmse, in the array's units, or max_rel_error"
+        )
     if not all(map(math.isfinite, settings.fill_value)):
         # They are always kept, and JSON has no way to write them.
         return replace(settings, fill_value=tuple(filter(math.isfinite, settings.fill_value)))

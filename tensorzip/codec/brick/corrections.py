@@ -19,15 +19,32 @@ def safe_tolerance(
     """How far an approximation may be off and still round to within `bound` on any machine."""
     magnitude = magnitude_of(extrema)
     margin = drift + 4 * float(np.finfo(work).eps) * magnitude
+    if extrema.dtype.kind != "f":
+        return math.floor(bound) + 0.5 - margin
     # A sample that lands on a fill value moves on to the next value.
     nudges = int(np.count_nonzero((extrema[0] < fills) & (fills < extrema[1])))
-    if extrema.dtype.kind != "f":
-        return math.floor(bound) - nudges + 0.5 - margin
     spacing = (
         np.finfo(extrema.dtype).eps * np.float64(magnitude)
         + np.finfo(extrema.dtype).smallest_subnormal
     )
     return bound - (0.5 + nudges) * float(spacing) - margin
+
+
+def nudged_too_far(
+    original: np.ndarray, values: np.ndarray, extrema: np.ndarray, fills: np.ndarray, bound: float
+) -> np.ndarray:
+    """The flat indices of the integers that may land on a fill value, and move on past `bound`.
+
+    Storing these few exactly costs far less than a tolerance that is one lower for all.
+    """
+    inside = fills[(extrema[0] < fills) & (fills < extrema[1])].tolist()
+    found = np.empty(0, np.intp)
+    for fill in inside if extrema.dtype.kind != "f" else ():
+        # The margin for other machines is part of the bound, so no sample further off lands there.
+        low = fill - math.floor(bound)
+        risky = np.flatnonzero((low <= original) & (original < low + len(inside)))
+        found = np.union1d(found, risky[values.flat[risky] > fill - 1])
+    return found[~np.isin(original.flat[found], fills)]
 
 
 def find_corrections(

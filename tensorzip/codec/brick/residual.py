@@ -4,7 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from tensorzip.codec.brick.corrections import correct, find_corrections, safe_tolerance
+from tensorzip.codec.brick.corrections import (
+    correct,
+    find_corrections,
+    nudged_too_far,
+    safe_tolerance,
+)
 from tensorzip.codec.brick.exceptions import pack_exceptions, restore_exceptions
 from tensorzip.codec.brick.header import BrickHeader
 from tensorzip.codec.brick.request import BrickRequest
@@ -56,6 +61,9 @@ def write(
         decoded = to_samples(values, extrema, parameters.fills)
         errors.append(errors_of(plane, decoded, holes, header.work))
         exceptions = samples.exceptions(index, values, errors[-1], drift)
+        if header.tolerance:
+            nudged = nudged_too_far(plane, values, extrema, parameters.fills, bound)
+            exceptions = np.union1d(exceptions, nudged)
         errors[-1].reshape(-1)[exceptions] = 0
         header.exceptions.append(pack_exceptions(plane, exceptions))
     data = bytes([method]) + header.pack() + (writer.finish() if header.has_stream else b"")
