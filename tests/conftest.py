@@ -1,5 +1,8 @@
+import logging
 import os
+import sys
 
+import pytest
 from hypothesis import HealthCheck, settings
 
 # HYPOTHESIS_PROFILE=hunt tries many fresh examples instead of the same few.
@@ -10,3 +13,11 @@ settings.register_profile(
     "hunt", settings.get_profile("quick"), derandomize=False, max_examples=3000
 )
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
+
+
+@pytest.fixture(autouse=True)
+def undo_the_commands_quiet(monkeypatch):
+    """The command silences libraries for the rest of its process, which here is the tests' own."""
+    monkeypatch.setattr(sys, "unraisablehook", sys.unraisablehook)
+    yield
+    logging.disable(logging.NOTSET)

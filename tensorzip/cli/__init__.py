@@ -30,7 +30,8 @@ class _Commands(click.Group):
         if "numpy" not in sys.modules:
             # The threads are ours; those of BLAS would only slow the start.
             os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-        with interrupts.handled(), terminal.no_stray_tracebacks():
+        terminal.stand_in_for_closed_streams()
+        with interrupts.handled(), terminal.quiet_libraries():
             return super().main(*args, **kwargs)
 
     def invoke(self, ctx: click.Context) -> Any:
@@ -41,7 +42,7 @@ class _Commands(click.Group):
         except ArgumentError as error:
             _wrong_usage(ctx, str(error))
         except BrokenPipeError:
-            terminal.abandon_stdout()
+            terminal.abandon(sys.stdout)
             ctx.exit(CLOSED_PIPE)
         except (click.exceptions.Exit, click.ClickException):
             raise

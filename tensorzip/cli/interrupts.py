@@ -1,5 +1,6 @@
 """Ctrl-C, SIGTERM and a hang-up end the command promptly, and leave no unfinished output."""
 
+import atexit
 import os
 import shutil
 import signal
@@ -14,7 +15,7 @@ _SIGNALS = [
 ]
 
 unfinished: set[Path] = set()
-"""Folders to remove even if the code that made them never gets to do so."""
+"""Folders of outputs that are under way or have failed, to remove when the process ends."""
 _received: list[int] = []
 
 
@@ -30,8 +31,9 @@ def handled() -> Iterator[None]:
     try:
         yield
     finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
+        if not _received:  # Otherwise a second Ctrl-C would interrupt Python's own exit.
+            for number, handler in previous.items():
+                signal.signal(number, handler)
 
 
 def keep_stopping() -> None:
@@ -51,7 +53,13 @@ def _stop(number: int, _frame: object) -> None:
     keep_stopping()
 
 
-def _give_up(status: int) -> None:
+@atexit.register
+def _remove_unfinished() -> None:
+    """Zarr's threads go on writing, and make a folder again, until Python stops them at exit."""
     for folder in list(unfinished):
         shutil.rmtree(folder, ignore_errors=True)
+
+
+def _give_up(status: int) -> None:
+    _remove_unfinished()
     os._exit(status)

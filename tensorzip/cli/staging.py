@@ -81,7 +81,7 @@ class Stager:
             raise OSError(error.errno, error.strerror or str(error), str(target)) from error
         finally:
             shutil.rmtree(folder, ignore_errors=True)
-            interrupts.unfinished.discard(folder)
+        interrupts.unfinished.discard(folder)
 
     def _check_move(self, new: Path, old: Path, named: Path | None) -> None:
         self.check(old)

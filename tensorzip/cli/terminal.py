@@ -1,10 +1,12 @@
 """Text for people. Names and metadata come from files, so every line is escaped on its way out."""
 
 import errno
+import logging
 import os
 import sys
 import threading
 import traceback
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from typing import TextIO
@@ -17,6 +19,7 @@ _FIXES = {
     errno.EACCES: "check the permissions, or write elsewhere with --output-dir",
     errno.EROFS: "write elsewhere with --output-dir",
     errno.ENOENT: "check the path",
+    errno.EBADF: "leave standard output open, or name an output",
     errno.EFBIG: "write to a file system that takes larger files",
 }
 
@@ -28,7 +31,10 @@ def escaped(text: str) -> str:
 
 def say(*lines: str) -> None:
     """Messages, on standard error."""
-    _write(lines, sys.stderr)
+    try:
+        _write(lines, sys.stderr)
+    except OSError:  # Nobody can be told, and the work itself has not failed.
+        abandon(sys.stderr)
 
 
 def show(*lines: str) -> None:
@@ -47,22 +53,42 @@ def _write(lines: Sequence[str], stream: TextIO) -> None:
         stream.flush()
 
 
-def abandon_stdout() -> None:
-    """Once its reader has gone, Python's last flush would complain."""
+def abandon(stream: TextIO) -> None:
+    """Once a stream's reader has gone, Python's last flush would complain."""
     with suppress(OSError):
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def stand_in_for_closed_streams() -> None:
+    """After `2>&-` the next file to open would get descriptor 2, and libraries' messages with it.
+
+    The stand-in for standard output refuses writes, so that no result is lost unnoticed.
+    """
+    for name, access in (("stdin", os.O_RDONLY), ("stdout", os.O_RDONLY), ("stderr", os.O_WRONLY)):
+        if getattr(sys, name) is None:
+            descriptor = os.open(os.devnull, access)  # It gets the lowest free number.
+            setattr(sys, name, os.fdopen(descriptor, "r" if name == "stdin" else "w"))
 
 
 @contextmanager
-def no_stray_tracebacks() -> Iterator[None]:
-    """On a full disk, h5py prints one for each object that it frees, besides raising an error."""
-    hooks = sys.excepthook, sys.unraisablehook
-    if not os.environ.get(_DEBUG):
-        sys.excepthook, sys.unraisablehook = (lambda *_: None), (lambda _: None)
+def quiet_libraries() -> Iterator[None]:
+    """What matters reaches the user as an error or a note, and the rest would only bury that.
+
+    On a full disk h5py prints a traceback for each object that it frees, and Dask logs several for
+    a lost scheduler.
+    """
+    if os.environ.get(_DEBUG):
+        yield
+        return
+    # These three stay, as asyncio complains of each task that is left while Python exits.
+    logging.disable()
+    warnings.simplefilter("ignore")
+    sys.unraisablehook = lambda _: None
+    hook, sys.excepthook = sys.excepthook, lambda *_: None
     try:
         yield
     finally:
-        sys.excepthook, sys.unraisablehook = hooks
+        sys.excepthook = hook
 
 
 def explain(error: Exception) -> str:

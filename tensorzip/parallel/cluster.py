@@ -23,6 +23,7 @@ from tensorzip.parallel.workers import LazyBox, ReadsLocalFiles, Workers, one_bl
 
 T = TypeVar("T")
 
+LOST_SCHEDULER = "the Dask scheduler has gone; start it again, or leave out --scheduler"
 CONNECT_SECONDS = 10
 FIRST_WORKER_SECONDS = 60
 MOST_RUNNING = 32
@@ -54,8 +55,9 @@ class ClusterWorkers(Workers):
     def __init__(self, client: Any, threads: int | None = None) -> None:
         super().__init__(threads)
         self.client = client
-        _check_workers(client)
-        self._running = min(2 * sum(client.nthreads().values()) + 2, MOST_RUNNING)
+        with _connected(client):
+            _check_workers(client)
+            self._running = min(2 * sum(client.nthreads().values()) + 2, MOST_RUNNING)
         self._last: tuple[Sequence[BoxReader], SharedReaders | None] = (), None
 
     def lazy_boxes(
@@ -87,13 +89,15 @@ class ClusterWorkers(Workers):
             shared = None if isinstance(readers[0], ClusterArray) else SharedReaders.of(readers)
             if shared:
                 ours = shared.fingerprint(variable)
-                theirs = self.client.run(shared.fingerprint, variable, on_error="ignore")
+                with _connected(self.client):
+                    theirs = self.client.run(shared.fingerprint, variable, on_error="ignore")
                 shared = shared if ours and set(theirs.values()) == {ours} else None
             self._last = readers, shared
         return self._last[1]
 
     def _submit(self, function: Callable[..., Any], task: tuple[Any, ...]) -> Any:
-        return self.client.submit(_run, function, *map(self._sendable, task), pure=False)
+        with _connected(self.client):
+            return self.client.submit(_run, function, *map(self._sendable, task), pure=False)
 
     def _sendable(self, argument: Any) -> Any:
         """Samples are read only now, so that no more are held than the running tasks need."""
@@ -151,11 +155,27 @@ def _result(future: Any) -> Any:
     from distributed import KilledWorker
 
     try:
-        return future.result()
+        with _connected(future.client):
+            return future.result()
     except (KilledWorker, CancelledError) as error:
         raise TensorzipError(
             "the cluster lost its scheduler, or several workers on one brick; see its logs"
         ) from error
+
+
+@contextmanager
+def _connected(client: Any) -> Iterator[None]:
+    """Once the scheduler has gone, each of Dask's calls fails in its own way, or waits for it."""
+    from distributed.comm import CommClosedError
+
+    if client.status != "running":
+        raise TensorzipError(LOST_SCHEDULER)
+    try:
+        yield
+    except Exception as error:
+        if client.status == "running" and not isinstance(error, CommClosedError):
+            raise
+        raise TensorzipError(LOST_SCHEDULER) from error
 
 
 def _connect(distributed: Any, address: Any) -> Any:

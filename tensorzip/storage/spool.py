@@ -75,9 +75,8 @@ class Spool:
         weakref.finalize(self, self._open_files.close)
         variable, files = self._variable, []
         for index, steps in enumerate(variable.plane_steps):
-            opened = self._open_files.enter_context(
-                tempfile.TemporaryFile(buffering=0, dir=self._parent)
-            )  # noqa: SIM115
+            opened = tempfile.TemporaryFile(buffering=0, dir=self._parent)  # noqa: SIM115
+            self._open_files.push(opened)
             file = UnnamedArray(variable.plane_shapes[index], variable.dtype, file=opened)
             edges = [
                 [-(-e // n) for e in each] for each, n in zip(self._edges, steps, strict=False)
