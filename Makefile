@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 KERNELS := $(wildcard tensorzip/codec/kernels/*.py tensorzip/codec/kernels/*.pxd)
 
-.PHONY: demo test fuzz lint package bench clean
+.PHONY: demo test test-lowest fuzz lint package bench clean
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
@@ -25,6 +25,14 @@ demo: $(VENV)/installed
 
 test: $(VENV)/installed-dev
 	$(BIN)/python -m pytest -q
+
+# The tests with every dependency and extra at exactly its lower bound.
+LOWEST := build/lowest
+test-lowest:
+	$(PYTHON) -m venv --clear $(LOWEST)
+	sed -n '/^dependencies/,/^all /p' pyproject.toml | grep -oE '[^"]+>=[^"]+' | sed 's/>=/==/' > $(LOWEST)/pins.txt
+	$(LOWEST)/bin/python -m pip install --quiet --requirement $(LOWEST)/pins.txt --editable ".[dev]"
+	$(LOWEST)/bin/python -m pytest -q
 
 # Hostile files against a copy of the package whose kernels have AddressSanitizer.
 FUZZ_INPUTS ?= 100000
