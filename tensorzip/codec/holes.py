@@ -66,7 +66,7 @@ def restore_holes(data: bytes, shape: Shape, box: Box, out: np.ndarray, version:
 
 def fill_smoothly(values: np.ndarray, holes: np.ndarray) -> None:
     """Overwrite the holes of a float array in C order with a smooth continuation."""
-    holes = np.ascontiguousarray(holes)
+    holes = np.require(holes, requirements=("C", "W"))  # The kernel needs it writable.
     np.copyto(values, 0, where=holes)
     if holes.all():
         return

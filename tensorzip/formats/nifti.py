@@ -175,6 +175,8 @@ def geometry(source: Source) -> Geometry | None:
 
 
 def _new_header(variable: Variable, place: Geometry | None) -> Any:
+    if len(variable.shape) > len(_AXES):
+        raise OutputError(f"NIfTI holds at most {len(_AXES)} axes; write .npy instead")
     wide = max(variable.shape) > _NIFTI1_LONGEST_SIDE
     header = nibabel.Nifti2Header() if wide else nibabel.Nifti1Header()
     if variable.colour and (variable.colour[0] != "R" or variable.dtype != np.uint8):

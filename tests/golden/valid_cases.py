@@ -1,4 +1,7 @@
-"""How each valid golden file was made. A case gives its bytes and the drift that it allows."""
+"""How each valid golden file was made. A case gives its bytes and the drift that it allows.
+
+The `picture_rgb` files are from the first release's command, and have no case here.
+"""
 
 import io
 import subprocess
@@ -259,6 +262,9 @@ def version_2_cases():
     yield "v2_noise_channels", SINGLE, partial(array, channels)
     yield "v2_noise_dips", SINGLE, partial(array, dipping.astype("f4"), noise=1)
     yield "v2_noise_whole", SINGLE, partial(array, random.poisson(900, (9, 14, 15)).astype("u2"))
+    for name, shape in {"1_axis": (700,), "7_axes": (3, 2, 4, 1, 2, 6, 7)}.items():
+        bumpy = waves(shape, "f4") + 30 * (np.random.default_rng(0).random(shape) < 0.01)
+        yield f"v2_{name}", SINGLE, partial(array, bumpy.astype("f4"), psnr=40, max_error=2)
     yield "v2_viewing", SINGLE, partial(video, "YUV", subsampling=(2, 2))
     yield "v2_relative", 16 * SINGLE, partial(array, signed, max_rel_error=0.02)
     yield (

@@ -9,7 +9,7 @@ from teaching.exact import read_exact
 from teaching.fields import Fields
 from teaching.levels import read_integers
 from teaching.stream import CORRECTION, SCALAR, Stream
-from teaching.tiles import read_plane
+from teaching.tiles import folded, read_plane
 
 EXACT, TILES, FLAT, MODEL, LOGARITHMIC = range(5)
 
@@ -51,7 +51,7 @@ def read_brick(payload, variable, shapes, modelled):
     results = []
     for values, (minimum, maximum), *exact in zip(planes, extrema, holes, exceptions, strict=True):
         if tolerance:
-            levels = read_integers(stream, values.shape, CORRECTION)
+            levels = read_integers(stream, folded(values.shape), CORRECTION).reshape(values.shape)
             values = np.clip(values, minimum, maximum) + 2 * tolerance * levels
         results.append(to_samples(values, minimum, maximum, variable))
         restore(results[-1], *exact)

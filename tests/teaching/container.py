@@ -58,7 +58,8 @@ def read_variable(fields):
     v.units = fields.text() if flags & 128 else ""
     v.valid_range = fields.reals(2) if flags & 256 else None
     v.plane_steps = [
-        [1] * (axes - 2) + (subsampling if letter in "UV" else [1, 1]) for letter in v.colour or "Y"
+        [1] * (axes - 2) + subsampling if letter in "UV" else [1] * axes
+        for letter in v.colour or "Y"
     ]
     return v
 

@@ -1,5 +1,6 @@
 """Section 7: a plane as a tree of tiles, each with its ranks, factors and core."""
 
+import itertools
 import math
 
 import numpy as np
@@ -22,10 +23,19 @@ from teaching.stream import (
 SHARES = [0, 1, 3, 6, 11, 18, 27, 38, 52, 68, 86, 107, 131, 158, 188, 221, 256]
 
 
+def folded(shape):
+    sides = [1, *shape] if len(shape) == 1 else list(shape)
+    while len(sides) > 5:
+        products = [a * b for a, b in itertools.pairwise(sides)]
+        first = products.index(min(products))
+        sides[first : first + 2] = [products[first]]
+    return sides
+
+
 def read_plane(stream, shape, trellis):
-    plane = np.zeros(shape)
-    read_node(stream, plane, 0, [0] * len(shape), trellis)
-    return plane
+    plane = np.zeros(folded(shape))
+    read_node(stream, plane, 0, [0] * plane.ndim, trellis)
+    return plane.reshape(shape)
 
 
 def read_node(stream, box, parent, grades, trellis):

@@ -24,6 +24,7 @@ _DATA_SUFFIXES = {"raw": ".raw", "gzip": ".raw.gz", "bzip2": ".raw.bz2", "ascii"
 _USUAL_DATA_SUFFIXES = (*_DATA_SUFFIXES.values(), ".gz", ".bz2", ".img", ".dat", ".bin", ".vol")
 _TYPES = {"float32": "float", "float64": "double"}
 _GZIP_LEVEL = 6
+_MOST_AXES = 16
 
 
 def write(source: Source, path: Path, options: WriteOptions) -> list[str]:
@@ -34,6 +35,8 @@ def write(source: Source, path: Path, options: WriteOptions) -> list[str]:
     order = "big" if metadata.get("big_endian") else "little"
     dtype = checks.widened(variable.dtype)
     sizes = (variable.shape + colour_axis(variable))[::-1]
+    if len(sizes) > _MOST_AXES:
+        raise OutputError(f"NRRD holds at most {_MOST_AXES} axes; write .npy instead")
     layout = (
         f"type: {_TYPES.get(dtype.name, dtype.name)}\ndimension: {len(sizes)}\n"
         f"sizes: {' '.join(map(str, sizes))}\nendian: {order}\nencoding: {encoding}"
