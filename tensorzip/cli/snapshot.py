@@ -29,20 +29,33 @@ class Snapshot:
         self._is_young = time.time() - latest < _SETTLED_SECONDS
         around = [given.path.stat()] if given.role is not Role.LINK and given.path.is_dir() else []
         self.stamp = Stamp.of([*statuses, *around]) if statuses else None
-        self.digest = self._digest() if statuses else ""
-        """A hash of the content alone, so that equal sources give equal archives."""
+        self._first_digest = ""
+
+    @property
+    def digest(self) -> str:
+        """A hash of the content alone, so that equal sources give equal archives.
+
+        It is made on demand, so that a reader can first refuse the files that it may not read.
+        """
+        if self._states and not self._first_digest:
+            self._first_digest = self._digest()
+        return self._first_digest
 
     def check(self) -> None:
         try:
-            is_same = not self._states or (
-                self._given.files(self._read) == self._files
-                and (not self._is_young or self._digest() == self.digest)
-                and list(map(_state, self._statuses())) == self._states
-            )
+            is_same = not self._states or self._is_same()
         except OSError:
             is_same = False
         if not is_same:
             raise InputError("it changed while it was read; encode it once it is finished")
+
+    def _is_same(self) -> bool:
+        # A file that names other parts than before has itself changed, unlike a folder.
+        if not self._given.path.is_file() and self._given.files(self._read) != self._files:
+            return False
+        if self._is_young and self._first_digest and self._digest() != self._first_digest:
+            return False
+        return list(map(_state, self._statuses())) == self._states
 
     def _statuses(self) -> list[os.stat_result]:
         if self._given.role is Role.LINK:

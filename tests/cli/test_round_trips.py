@@ -152,7 +152,7 @@ def test_one_variable_of_several(run, name):
     else:
         xarray.Dataset({key: (("z", "y", "x"), a) for key, a in arrays.items()}).to_netcdf(name)
     assert "--rmse NAME=E" in run(f"encode {name} --rmse 1", 2).stderr
-    assert "the worst of 2 variables" in run(f"encode {name}").stderr
+    assert "the worst of 2 variables" in run(f"encode {name} --psnr 60").stderr
     assert "--variable" in run("decode two.tzp -o v.npy", 1).stderr
     assert "u, v" in run("decode two.tzp --variable w", 2).stderr
     run("decode two.tzp --variable v")

@@ -5,6 +5,7 @@ import shutil
 import stat
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 import zarr
@@ -171,6 +172,19 @@ def test_force_spares_what_only_looks_like_a_chunk(run, version, mine):
     before = tree()
     assert "would delete" in run("decode a.tzp -o out.zarr --force", 1).stderr
     assert tree() == before
+
+
+def test_a_virtual_source_is_an_input_too(run):
+    with h5py.File("part.h5", "w") as file:
+        file["a"] = volume()
+    layout = h5py.VirtualLayout(volume().shape, "f4")
+    layout[:] = h5py.VirtualSource("part.h5", "a", volume().shape)
+    with h5py.File("whole.h5", "w") as file:
+        file.create_virtual_dataset("a", layout)
+    assert "is an input" in run("encode whole.h5 -o part.h5 --force", 1).stderr
+    run("encode whole.h5")
+    rewrite("part.h5")
+    assert "source has changed" in run("encode whole.h5 --skip-existing", 1).stderr
 
 
 def test_force_replaces_a_data_file_only_with_its_own_header(run):
