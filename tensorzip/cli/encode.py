@@ -103,7 +103,8 @@ def encode(
     """
     settings = Settings.of(**given)
     as_data = tuple(rule.pattern for rule in settings.rules if rule.option != EXACT)
-    read = replace(read, audio=not no_audio, as_data=as_data)
+    is_exact = settings.max_error == 0 and not as_data
+    read = replace(read, audio=not no_audio, as_data=as_data, keep_spelling=is_exact)
     found = source_trees(inputs, recursive, output_dir)
     found.note_others("neither file, folder nor link", quiet)
     sources = found.inputs

@@ -140,7 +140,11 @@ def write_source(source: Source, path: Path, options: WriteOptions = _WRITE_DEFA
     """Write the format that the suffix of `path` names, and return notes for the user."""
     if not source.description.is_opaque:
         return _write(_output_format(path), source, path, options)
-    if registry.by_suffix(path.name) not in (None, registry.by_suffix(source.description.name)):
+    wanted, own = (
+        (registry.by_suffix(name), name.lower().endswith(".gz"))
+        for name in (path.name, source.description.name)
+    )
+    if wanted[0] and wanted != own:
         raise OutputError("this file was carried as it is, and cannot be converted; leave out -o")
     return _write(OPAQUE, source, path, options)
 

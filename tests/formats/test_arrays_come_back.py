@@ -183,6 +183,12 @@ def test_nifti(tmp_path, seed):
         np.testing.assert_array_equal(as_numpy.squeeze(), array.squeeze())
 
 
+def test_a_carried_nifti_keeps_its_gzip(tmp_path):
+    nibabel.Nifti1Image(np.eye(3) * 1j, None).to_filename(path := tmp_path / "a.nii.gz")
+    assert round_trip(path).read_bytes() == path.read_bytes()
+    run("decode", tmp_path / "a.tzp", "-o", tmp_path / "b.nii", status=1)
+
+
 def test_gzip_streams_that_follow_each_other_are_not_dropped(tmp_path):
     packed = gzip.compress(content := nibabel.Nifti1Image(np.eye(4), np.eye(4)).to_bytes())
     (path := tmp_path / "a.nii.gz").write_bytes(packed + gzip.compress(b"more"))
@@ -243,7 +249,7 @@ def test_nrrd(tmp_path, seed):
         old, new = source.read_bytes(), (back.parent / source.name).read_bytes()
         if fields["encoding"] == "gzip":
             old, new = (each.partition(b"\x1f\x8b")[0] for each in (old, new))
-        assert new == old or (fields["encoding"] == "ascii" and new.split() == old.split())
+        assert new == old
     original, header = nrrd.read(str(path))
     np.testing.assert_array_equal(nrrd.read(str(back))[0], original, strict=True)
     found, new_header = nrrd.read(
@@ -274,8 +280,9 @@ ODD_HEADER = (
             "encoding: text",
             "\n".join(f"{n} {n + 1} {n + 2}" for n in range(0, 24, 3)).encode() + b"\n",
         ),
+        ("encoding: txt\r\nbyte skip: 1", b"x" + b"".join(b" %+03d\t" % n for n in range(24))),
     ],
-    ids=["trailing", "skips", "gzip from the end", "gzip with skips", "text"],
+    ids=["trailing", "skips", "gzip from the end", "gzip with skips", "text", "odd text"],
 )
 @pytest.mark.parametrize("charset", ["utf-8", "latin-1"])
 def test_odd_nrrd_headers_are_kept_and_understood(tmp_path, fields, data, charset):

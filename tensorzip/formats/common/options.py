@@ -20,6 +20,8 @@ class ReadOptions:
     as_data: tuple[str, ...] = ()
     """Arrays that are data too, whatever their kind. A file need not hold them."""
     audio: bool = True
+    keep_spelling: bool = False
+    """Samples that are text keep their spelling too. That is only for when none will change."""
     slices_only: bool = False
     """A folder stands for its slices alone, as in a tree, where the rest has its own archives."""
     outside: bool = False

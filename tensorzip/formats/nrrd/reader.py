@@ -4,11 +4,8 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from tensorzip.core.dataset import Description, Variable
 from tensorzip.errors import InputError, UnsupportedError
@@ -18,7 +15,8 @@ from tensorzip.formats.common.content import Content
 from tensorzip.formats.common.options import ReadOptions
 from tensorzip.formats.common.outside import check_inside
 from tensorzip.formats.common.sinks import HEADER_BYTES
-from tensorzip.formats.common.sources import FileSource, from_frames
+from tensorzip.formats.common.sources import FileSource
+from tensorzip.formats.nrrd import numbers
 from tensorzip.formats.nrrd.header import DATA_FILE, TEXT, Header, read_text
 
 SKIPPED = "skipped"
@@ -45,7 +43,7 @@ def read(path: Path, options: ReadOptions) -> FileSource:
             return opaque.carried(path, "its samples are hex or blocks")
         file.seek(0 if is_detached else len(text))
         skipped = b"".join(_lines(file, header.get("line skip", 0)))
-        source = _source(header, data, file.tell())
+        source = _source(header, data, file.tell(), options)
     source.kept = {TEXT: text, **({SKIPPED: skipped} if skipped else {}), **source.kept}
     source.notes = [*notes, *source.notes]
     return source
@@ -76,7 +74,7 @@ def _lines(file: Any, count: int) -> Iterator[bytes]:
         yield line
 
 
-def _source(header: Header, data: Path, start: int) -> FileSource:
+def _source(header: Header, data: Path, start: int, options: ReadOptions) -> FileSource:
     encoding: Any = header.encoding
     if encoding not in ("raw", "gzip", "bzip2", "ascii"):
         raise InputError(f"{encoding[:20]!a} is no NRRD encoding; save it as raw or gzip")
@@ -89,7 +87,7 @@ def _source(header: Header, data: Path, start: int) -> FileSource:
     if skip < (0 if encoding == "ascii" else -1):
         raise ValueError(f"the byte skip is {skip}")
     if encoding == "ascii":
-        return _text_source(description, data, start, skip, dtype)
+        return numbers.read(description, Content(data, "raw", start), skip, options.keep_spelling)
     content = Content(data, encoding, start)
     offset = skip if skip >= 0 else max(0, content.size() - variable.nbytes)
     return content.source(description, offset, dtype)
@@ -121,23 +119,3 @@ def _describe(header: Header) -> Variable:
         colour=colour,
         exact=any(line.startswith(b"Segment0_") for line in header.lines),  # 3D Slicer's labels
     )
-
-
-def _text_source(
-    description: Description, data: Path, start: int, skip: int, dtype: np.dtype
-) -> FileSource:
-    """Numbers as text come back with as many on a line as the first line has."""
-
-    def numbers() -> Iterator[np.ndarray]:
-        with checks.reading("the NRRD text"), open(data, "rb") as file:
-            file.seek(start + skip)
-            while (values := np.fromfile(file, dtype, 1 << 20, sep=" ")).size:
-                yield values
-        raise InputError(checks.CUT_SHORT)
-
-    with open(data, "rb") as file:
-        file.seek(start)
-        lead, per_line = file.read(skip), len(file.readline(1 << 20).split())
-    metadata = {**description.metadata, "per_line": max(per_line, 1)}
-    kept = {"lead": lead} if lead else {}
-    return FileSource(replace(description, metadata=metadata), [from_frames(numbers)], kept)

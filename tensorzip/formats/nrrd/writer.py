@@ -5,18 +5,16 @@ import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path, PurePosixPath
-from typing import Any, BinaryIO
-
-import numpy as np
+from typing import BinaryIO
 
 from tensorzip.core.dataset import Source
 from tensorzip.errors import OutputError
 from tensorzip.formats.common import checks, names, skeleton
 from tensorzip.formats.common.content import packed
 from tensorzip.formats.common.options import WriteOptions
-from tensorzip.formats.common.sinks import attachment_bytes, interleaved, write_samples
+from tensorzip.formats.common.sinks import attachment_bytes, write_samples
 from tensorzip.formats.common.sources import colour_axis
-from tensorzip.formats.nrrd import space
+from tensorzip.formats.nrrd import numbers, space
 from tensorzip.formats.nrrd.header import DATA_FILE, SIGNATURE, TEXT, Header, field_of
 from tensorzip.formats.nrrd.reader import SKIPPED
 
@@ -50,7 +48,7 @@ def write(source: Source, path: Path, options: WriteOptions) -> list[str]:
     text = b"\n".join([SIGNATURE, layout.encode(), *lines, last, b""])
     with _data_stream(path, text, data) as file, packed(file, encoding, _GZIP_LEVEL) as stream:
         if encoding == "ascii":
-            _write_text(stream, source, sizes[0])
+            numbers.write(stream, source, sizes[0])
         else:
             write_samples(stream, source, checks.with_byte_order(dtype, order == "big"))
     per_sample = variable.region and any(line.startswith(b"DWMRI_gradient") for line in lines)
@@ -77,11 +75,10 @@ def _restored(source: Source, path: Path) -> bool:
     with _data_stream(path, text, data) as file:
         file.write(attachment_bytes(source, SKIPPED) or b"")
         with packed(file, header.encoding, _GZIP_LEVEL) as stream:
-            if stored:
+            if stored and header.encoding != "ascii":
                 stored.restore(stream)
             else:
-                stream.write(attachment_bytes(source, "lead") or b"")
-                _write_text(stream, source, source.description.metadata["per_line"])
+                numbers.restore(stream, source)
     return True
 
 
@@ -121,16 +118,3 @@ def _data_stream(path: Path, text: bytes, data: Path | None) -> Iterator[BinaryI
         file = files.enter_context(open(path, "wb"))
         file.write(text)
         yield files.enter_context(open(data, "wb")) if data else file
-
-
-def _write_text(stream: Any, source: Source, per_line: int) -> None:
-    checks.check_stored(per_line > 0, "NRRD text")
-    done, variable = 0, source.description.variables[0]
-    form = "%.17g" if variable.dtype.kind == "f" else "%d"
-    for slab in interleaved(source):
-        for part in np.array_split(slab.reshape(-1), -(-slab.size // (1 << 16))):
-            counts = np.arange(done + 1, done + part.size + 1)
-            is_last = (counts % per_line == 0) | (counts == variable.samples)
-            forms = "".join(np.where(is_last, form + "\n", form + " "))
-            stream.write((forms % tuple(part.tolist())).encode())
-            done += part.size
