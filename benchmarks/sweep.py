@@ -19,10 +19,12 @@ cpu_timed = partial(timed, repeats=1, clock=time.process_time)
 
 def check(path: Path, every: int, ranks: bool) -> None:
     array = np.ascontiguousarray(np.load(path))
-    encode_time, _ = cpu_timed(lambda: tensorzip.compress(array))
-    sweep_time, result = cpu_timed(lambda: sweep(array_source(array), Workers()))
+    encode_time, default = cpu_timed(lambda: tensorzip.compress(array))
+    sweep_time, result = cpu_timed(lambda: sweep(array_source(array), Workers())[0])
     noise = f"{result.noise_psnr:.1f} dB" if result.noise_psnr else "none"
     print(f"{path.stem}: {sweep_time / encode_time:.1f} default encodes, noise floor {noise}")
+    off = result.default.size / len(default) - 1
+    print(f"  default {len(default):10,} bytes  estimate {off:+6.1%}")
     for point in result.points[::every]:
         size = len(tensorzip.compress(array, psnr=point.psnr))
         line = f"  {point.psnr:3} dB  {size:10,} bytes  estimate {point.size / size - 1:+6.1%}"

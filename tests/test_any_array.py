@@ -73,7 +73,7 @@ def test_every_command_takes_it_or_says_why_not(tmp_path, monkeypatch, shape):
     assert "2 to 5 axes" in run("encode", "a.npy", "--ranks", "2", status=1).stderr
     run("encode", "a.npy", "-o", "a.tzp")
     run("stats", "a.tzp", "--original", "a.npy")
-    run("stats", "a.tzp", "--original", "a.npy", "--plot", "a.png", status=len(shape) == 1)
+    run("stats", "a.tzp", "--original", "a.npy", "--plot", "a.png")
     run("sweep", "a.npy")
     array = tensorzip.decompress("a.tzp")
     readers = {

@@ -1,6 +1,7 @@
 """Measuring a .tzp afresh against its original, in one pass that serves the report and the plot.
 
-Each error is computed once, in `pairing.pieces`. A measure is a class whose `add` takes the pieces.
+Each error is computed once, in `pairing.pieces`. The original's noise is found as the encoder finds
+it, before its samples are paired.
 """
 
 from collections.abc import Iterator, Sequence
@@ -10,88 +11,92 @@ from typing import NamedTuple
 import numpy as np
 
 from tensorzip.analysis.frame_errors import FrameErrors
-from tensorzip.analysis.pairing import Piece, SlabPair, paired, pieces, wrong_original
+from tensorzip.analysis.originals import Layer, Original
+from tensorzip.analysis.pairing import Pairing, Piece, counterpart, pieces, wrong_original
 from tensorzip.codec.distortion import add_to, error_table
 from tensorzip.codec.holes import storable_fills
 from tensorzip.container.reader import Container
-from tensorzip.container.report import Report
+from tensorzip.container.report import Report, severity
 from tensorzip.container.trailer import Summary
-from tensorzip.core.dataset import Source, Variable
+from tensorzip.core.dataset import Slab, Source, Variable
 from tensorzip.decoder.archive import Archive
 from tensorzip.encoder.ledger import Ledger
 from tensorzip.parallel.workers import Workers
 
 WORST_VARIABLES = 3
 """The errors by frame are kept for only this many variables, since each holds two pictures."""
-LARGEST_RANGE = 1.7e308
 
 
 class Comparison(NamedTuple):
     report: Report
     worst: list[FrameErrors]
-    """These are the variables with the worst frames, the very worst first."""
+    """These are the worst variables, the very worst first."""
     ranked: int
     """They were chosen among this many variables."""
 
 
 def compare(
-    container: Container, original: Source, workers: Workers, by_frame: bool = False
+    container: Container, source: Source, workers: Workers, by_frame: bool = False
 ) -> Comparison:
-    """Measure every variable. Only with `by_frame` are they also ranked by their worst frames."""
-    variables = container.description.variables
-    ranked = _worth_ranking(variables) if by_frame else set()
-    summaries = []
-    worst: list[FrameErrors] = []
+    """Measure every variable. Only with `by_frame` are the frames of the worst ones measured."""
+    ranked = _worth_ranking(container.description.variables) if by_frame else set()
+    variables, summaries = [], []
+    worst: list[tuple[tuple[float, ...], FrameErrors]] = []
     with Archive(container, workers) as archive:
         archive.check_other_records()
-        for index, (variable, stored) in enumerate(
-            zip(variables, container.summaries, strict=True)
-        ):
-            frames = FrameErrors(variable, stored) if index in ranked else None
-            summaries.append(_measure(variable, stored, paired(original, archive, index), frames))
+        for index, stored in enumerate(container.summaries):
+            variable = container.description.variables[index]
+            number = counterpart(source, variable)
+            found = source.description.variables[number]
+            # A .tzp does not say whether it is for viewing, and one of version 1 has no units.
+            variable = replace(
+                variable, for_viewing=found.for_viewing, units=variable.units or found.units
+            )
+            original = Original(source, number, variable, stored, workers)
+            summary, frames = _measure(original, stored, archive.slabs(index), index in ranked)
+            variables.append(variable)
+            summaries.append(summary)
             if frames:
-                worst = sorted([*worst, frames], key=lambda each: each.worst_psnr)[:WORST_VARIABLES]
-    description = replace(container.description, size=original.description.size)
+                worst.append((severity(variable, summary), frames))
+                worst = sorted(worst, key=lambda each: each[0], reverse=True)[:WORST_VARIABLES]
+    description = replace(
+        container.description, variables=tuple(variables), size=source.description.size
+    )
     report = replace(Report.of(container), description=description, summaries=tuple(summaries))
-    return Comparison(report, worst, len(ranked))
+    return Comparison(report, [frames for _, frames in worst], len(ranked))
 
 
 def _worth_ranking(variables: Sequence[Variable]) -> set[int]:
     """Variables that are always kept exactly count only where there are no others."""
-    pictures = {index for index, each in enumerate(variables) if len(each.shape) > 1}
-    return {index for index in pictures if not variables[index].exact} or pictures
+    return {i for i, each in enumerate(variables) if not each.exact} or set(range(len(variables)))
 
 
 def _measure(
-    variable: Variable, stored: Summary, pairs: Iterator[SlabPair], frames: FrameErrors | None
-) -> Summary:
-    fills = storable_fills((*variable.fill_values, *stored.sentinels), variable.dtype)
-    totals = _Totals(variable, stored)
-    for pair in pairs:
-        for piece in pieces(pair, variable, fills):
-            totals.add(piece)
+    original: Original, stored: Summary, decoded: Iterator[Slab], by_frame: bool
+) -> tuple[Summary, FrameErrors | None]:
+    variable, ledger, frames = original.variable, original.ledger, None
+    fills = storable_fills(variable.fill_values, variable.dtype)
+    pairing = Pairing(variable, decoded, original.depth)
+    for layer in original.layers():
+        if by_frame:
+            frames = frames or FrameErrors(variable, stored, ledger.noises)
+            frames.begin_layer(layer.steps, ledger.noises)
+        for pair in pairing.pairs(layer.steps.start, layer.slabs):
+            for piece in pieces(pair, variable, fills):
+                _enter(piece, layer, ledger)
+                if frames:
+                    frames.add(piece)
             if frames:
-                frames.add(piece)
-        if frames:
-            frames.keep_pictures(pair)
-    return totals.summary()
+                frames.keep_pictures(pair)
+    return replace(ledger.summary(), ranks=stored.ranks, sentinels=stored.sentinels), frames
 
 
-class _Totals:
-    """The distortion and the extrema of a whole variable."""
-
-    def __init__(self, variable: Variable, stored: Summary) -> None:
-        self._stored, self._ledger = stored, Ledger(variable)
-        self._ledger.unit, self._ledger.sentinels = stored.peak or 1.0, stored.sentinels
-        self._ledger.begin_layer(stored.length)
-
-    def add(self, piece: Piece) -> None:
-        table = error_table(piece.errors, piece.holes, self._ledger.unit)
-        if not np.isfinite(table).all():
-            raise wrong_original("other missing values")
-        add_to(self._ledger.tables[piece.plane], table)
-        if piece.extrema is not None:
-            self._ledger.widen(*map(float, piece.extrema))
-
-    def summary(self) -> Summary:
-        return replace(self._ledger.summary(), ranks=self._stored.ranks)
+def _enter(piece: Piece, layer: Layer, ledger: Ledger) -> None:
+    axis = ledger.noises[piece.plane].axis if ledger.noises else None
+    table = error_table(piece.errors, piece.holes, ledger.unit, axis)
+    if not np.isfinite(table).all():
+        raise wrong_original("other missing values")
+    first = 0 if axis is None else piece.box[axis].start - layer.steps.start * (axis == 0)
+    add_to(ledger.tables[piece.plane][:, first : first + table.shape[1]], table)
+    if piece.extrema is not None:
+        ledger.widen(*map(float, piece.extrema))

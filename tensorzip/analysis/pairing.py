@@ -1,6 +1,6 @@
 """A variable's original and decoded samples, read side by side, and the errors between them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain, zip_longest
 from typing import NamedTuple
 
@@ -30,6 +30,7 @@ class Piece(NamedTuple):
     plane: int
     box: Box
     """The box is in the plane's own coordinates."""
+    original: np.ndarray
     errors: np.ndarray
     """These are decoded minus original, in stored units, and 0 at the holes."""
     holes: np.ndarray | None
@@ -41,14 +42,32 @@ def wrong_original(difference: str) -> InputError:
     return InputError(f"the original has {difference}; give the file that was encoded")
 
 
-def paired(original: Source, decoded: Source, index: int) -> Iterator[SlabPair]:
-    """Read variable `index` of `decoded` and its original once, in slabs of the same boxes."""
-    variable = decoded.description.variables[index]
-    originals = _small_slabs(original.slabs(_counterpart(original, variable)), variable)
-    for first, second in zip_longest(originals, _small_slabs(decoded.slabs(index), variable)):
-        if first is None or second is None:
-            raise wrong_original("another number of frames")
-        yield SlabPair(first.box, first.planes, second.planes)
+class Pairing:
+    """Pairs the decoded slabs of a variable with its original's, which come layer by layer."""
+
+    def __init__(self, variable: Variable, decoded: Iterable[Slab], depth: int) -> None:
+        """Each layer but the last has `depth` steps of the first axis."""
+        self._variable, self._depth = variable, depth
+        starts = range(0, variable.shape[0], depth)
+        boxes = (box for start in starts for box in self._boxes(start))
+        self._decoded = regrouped((slab.planes for slab in decoded), variable, boxes)
+
+    def pairs(self, start: int, layer: Iterable[Slab]) -> Iterator[SlabPair]:
+        variable = self._variable
+        # Only a stream that is too long can fill a box past the end.
+        past_the_end = (slice(0, 1), *whole(variable.shape[1:]))
+        boxes = chain(self._boxes(start), [past_the_end])
+        originals = regrouped((slab.planes for slab in layer), variable, boxes)
+        for box, original in zip_longest(self._boxes(start), originals):
+            if box is None or original is None:
+                raise wrong_original("another number of frames")
+            yield SlabPair(box, original.planes, next(self._decoded).planes)
+
+    def _boxes(self, start: int) -> Iterator[Box]:
+        """Slabs are about the size of a piece, so that most are views and few are copies."""
+        layer = self._variable.with_length(min(self._depth, self._variable.shape[0] - start))
+        for first, *others in slab_boxes(layer, PIECE_SAMPLES * layer.dtype.itemsize):
+            yield (slice(first.start + start, first.stop + start), *others)
 
 
 def pieces(pair: SlabPair, variable: Variable, fills: np.ndarray) -> Iterator[Piece]:
@@ -65,20 +84,11 @@ def pieces(pair: SlabPair, variable: Variable, fills: np.ndarray) -> Iterator[Pi
                 raise wrong_original("other missing values")
             errors = errors_of(original, decoded, holes, work_dtype(extrema))
             is_empty = holes is not None and holes.all()
-            yield Piece(
-                plane, shifted(box, origin, 1), errors, holes, None if is_empty else extrema
-            )
+            place = shifted(box, origin, 1)
+            yield Piece(plane, place, original, errors, holes, None if is_empty else extrema)
 
 
-def _small_slabs(slabs: Iterator[Slab], variable: Variable) -> Iterator[Slab]:
-    """Regroup slabs to about the size of a piece, so that most are views and few are copies."""
-    boxes = slab_boxes(variable, PIECE_SAMPLES * variable.dtype.itemsize)
-    # Only a stream that is too long can fill a box past the end.
-    past_the_end = (slice(variable.shape[0], variable.shape[0] + 1), *whole(variable.shape[1:]))
-    return regrouped((slab.planes for slab in slabs), variable, chain(boxes, [past_the_end]))
-
-
-def _counterpart(original: Source, variable: Variable) -> int:
+def counterpart(original: Source, variable: Variable) -> int:
     """Find the index of the original's variable that `variable` was encoded from."""
     candidates = original.description.variables
     for index, other in enumerate(candidates):

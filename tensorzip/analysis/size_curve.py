@@ -53,7 +53,9 @@ class SizeCurve(NamedTuple):
 
 class CurveMeter:
     def __init__(self, bricks: BrickSet, parameters: CodingParameters, workers: Workers) -> None:
-        cells = [cell for box in bricks.boxes for cell in _cells(box, parameters)]
+        parts = [_cells(box, parameters) for box in bricks.boxes]
+        self._first_cells = np.cumsum([0, *map(len, parts[:-1])])
+        cells = [cell for part in parts for cell in part]
         self._brick_count, self._cells = len(bricks.boxes), replace(bricks, boxes=cells)
         self._parameters, self._workers = parameters, workers
         cheap = replace(parameters, effort=EFFORTS["fast"])
@@ -66,6 +68,11 @@ class CurveMeter:
     def largest_error(self) -> float:
         """This is about the error of a file with no coefficients."""
         return float(self._errors[:, -1].sum())
+
+    def brick_sizes(self, error: float) -> np.ndarray:
+        """Forecast the size of each brick, at the one step that gives about this error."""
+        log_step = np.abs(self._errors.sum(axis=0) - error).argmin()
+        return np.add.reduceat(self._sizes[:, log_step], self._first_cells)
 
     def measure(self, low: float, high: float) -> SizeCurve:
         """Measure a curve that is accurate between the errors `low` and `high`."""
@@ -100,14 +107,14 @@ class CurveMeter:
         log_steps = [max(coarser - FINER, 0), coarser]
         expected = np.stack([self._errors[:, log_steps] + 1e-300, self._sizes[:, log_steps]], -1)
         importance = (expected / expected.sum(axis=0)).sum(axis=(1, 2))
-        chosen, weights = _spread_sample(importance, max(math.ceil(share * len(importance)), 2))
+        chosen, weights = spread_sample(importance, max(math.ceil(share * len(importance)), 2))
         cells = self._cells.lazy_boxes(self._workers, chosen)
         real = list(self._workers.map(_coded, cells, repeat(self._parameters), repeat(log_steps)))
         ratios = np.tensordot(weights, real, 1) / np.tensordot(weights, expected[chosen], 1)
         return dict(zip(log_steps, np.maximum(ratios, 1e-6), strict=True))
 
 
-def _spread_sample(importance: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+def spread_sample(importance: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Choose cells at even strides through the running sum of importance, and weigh them."""
     if count >= len(importance):
         return np.arange(len(importance)), np.ones(len(importance))

@@ -1,32 +1,32 @@
-"""What each PSNR would cost, without encoding at each of them."""
+"""What the default and each PSNR would cost, without encoding at each of them."""
 
 import io
 import math
-from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+from tensorzip.analysis.default_cost import default_cost
 from tensorzip.analysis.needed_ranks import needed_ranks
-from tensorzip.analysis.noise import noise_rmse
+from tensorzip.analysis.originals import whole_bricks
 from tensorzip.analysis.size_curve import CurveMeter
 from tensorzip.codec.brick.samples import CodingParameters
 from tensorzip.codec.effort import EFFORTS
 from tensorzip.container import records
 from tensorzip.container.header import Header
 from tensorzip.container.records import Key
+from tensorzip.container.report import overall
 from tensorzip.container.trailer import Summary
 from tensorzip.container.writer import ContainerWriter, stored_size
 from tensorzip.core import limits
 from tensorzip.core.dataset import Description, Source, Variable
 from tensorzip.core.metrics import peak_of, psnr_of
 from tensorzip.core.regions import Shape
+from tensorzip.core.settings import Settings
 from tensorzip.encoder.brick_set import BrickSet
 from tensorzip.encoder.partitioning import choose_partition
-from tensorzip.encoder.statistics import Wanted, gather_statistics
-from tensorzip.encoder.targets import ERROR_WINDOW
-from tensorzip.errors import ArgumentError, InputError
+from tensorzip.encoder.targets import ERROR_WINDOW, TargetEncoder
+from tensorzip.errors import ArgumentError, InputError, listing
 from tensorzip.parallel.workers import Workers, one_blas_thread
-from tensorzip.storage.spool import Spool
 
 STRIDE = 5
 PICTURE_PSNRS, OTHER_PSNRS = range(25, 55, STRIDE), range(35, 85, STRIDE)
@@ -47,14 +47,28 @@ class Point(NamedTuple):
     """The ranks are in the order of `--ranks`, or None where they would be too large to use."""
 
 
+class Default(NamedTuple):
+    """What an encode with no target would give."""
+
+    psnr: float | None
+    """It is None where the variable would be stored without loss."""
+    rmse: float
+    size: int
+    over_noise: float | None
+    choice: str
+
+
 @dataclass(frozen=True)
 class Sweep:
     source: str
     variable: Variable
+    default: Default
     points: list[Point]
     noise_rmse: float
     noise_psnr: float | None
     """It is None where no noise shows."""
+    least_noise: float
+    """The noise of the quietest channel or level."""
 
     @property
     def rank_axes(self) -> tuple[str, ...]:
@@ -68,75 +82,91 @@ class Sweep:
             "raw_bytes": self.variable.nbytes,
             "noise_rmse": self.noise_rmse,
             "noise_psnr": self.noise_psnr,
+            "least_noise": self.least_noise,
+            "default": {
+                **self._cost(self.default),
+                "error_over_noise": self.default.over_noise,
+                "choice": self.default.choice,
+            },
             "points": [
-                {
-                    "psnr": point.psnr,
-                    "rmse": point.rmse,
-                    "bytes": point.size,
-                    "ratio": self.variable.nbytes / point.size,
-                    "bits_per_sample": 8 * point.size / self.variable.samples,
-                    "ranks": point.ranks and list(point.ranks),
-                }
+                {**self._cost(point), "ranks": point.ranks and list(point.ranks)}
                 for point in self.points
             ],
         }
 
+    def _cost(self, point: Point | Default) -> dict[str, Any]:
+        return {
+            "psnr": point.psnr,
+            "rmse": point.rmse,
+            "bytes": point.size,
+            "ratio": self.variable.nbytes / point.size,
+            "bits_per_sample": 8 * point.size / self.variable.samples,
+        }
 
-def sweep(source: Source, workers: Workers) -> Sweep:
-    """Sizes are those of the default effort, without audio, coordinates or other attachments."""
-    with one_blas_thread(), ExitStack() as cleanup:
-        bricks = _bricks(source, _only_variable(source.description), cleanup)
-        variable = bricks.variable
-        parameters = CodingParameters(variable, EFFORTS["default"])
-        statistics = gather_statistics(bricks, parameters, Wanted(), workers)
-        if not statistics.range > 1e-280:
-            raise InputError("it is constant, so it has no PSNR; encode it with no target")
-        if max(map(abs, statistics.extrema)) > LARGEST_MAGNITUDE[variable.dtype.kind == "f"]:
-            raise InputError("its values are too large to approximate; encode it with --lossless")
-        peak = peak_of(variable, statistics.range)
-        parameters = replace(parameters, unit=peak, sentinels=statistics.sentinels)
-        meter = CurveMeter(bricks, parameters, workers)
-        psnrs = _ladder(variable, peak, meter.largest_error / statistics.valid)
-        # An encode lands in the middle of its window.
-        errors = [statistics.valid * 10 ** (-psnr / 10) * sum(ERROR_WINDOW) / 2 for psnr in psnrs]
-        curve = meter.measure(errors[-1], errors[0])
-        rmses = [peak * 10 ** (-psnr / 20) for psnr in psnrs]
-        has_model = len(variable.shape) in limits.TUCKER_AXES
-        ranks = needed_ranks(bricks, rmses, workers) if has_model else [None for _ in rmses]
-        noise = peak * noise_rmse(bricks, parameters, workers)
+
+def sweep(source: Source, workers: Workers, several: bool = False) -> list[Sweep]:
+    """Sweep each variable that may have a loss. Only with `several` may there be more than one.
+
+    Sizes are those of the default effort, without audio, coordinates or other attachments.
+    """
+    description, sweeps = source.description, []
+    for index in _lossy_variables(description, several):
+        with one_blas_thread(), whole_bricks(source, index) as bricks:
+            sweeps.append(_sweep(description, bricks, workers))
+    return sweeps
+
+
+def _sweep(description: Description, bricks: BrickSet, workers: Workers) -> Sweep:
+    variable = bricks.variable
+    encoder = TargetEncoder(variable, Settings(), workers)
+    encoder.analyse(bricks)
+    statistics, it = encoder.statistics, variable.name or "it"
+    if not statistics.range > 1e-280:
+        raise InputError(f"{it} is constant, so it has no PSNR; encode it with no target")
+    if max(map(abs, statistics.extrema)) > LARGEST_MAGNITUDE[variable.dtype.kind == "f"]:
+        raise InputError(f"{it} has values too large to approximate; encode it with --lossless")
+    peak = peak_of(variable, statistics.range)
+    parameters = CodingParameters(
+        variable, EFFORTS["default"], unit=peak, sentinels=statistics.sentinels
+    )
+    meter = CurveMeter(bricks, parameters, workers)
+    psnrs = _ladder(variable, peak, meter.largest_error / statistics.valid)
+    # An encode lands in the middle of its window.
+    errors = [statistics.valid * 10 ** (-psnr / 10) * sum(ERROR_WINDOW) / 2 for psnr in psnrs]
+    curve = meter.measure(errors[-1], errors[0])
+    rmses = [peak * 10 ** (-psnr / 20) for psnr in psnrs]
+    has_model = len(variable.shape) in limits.TUCKER_AXES
+    ranks = needed_ranks(bricks, rmses, workers) if has_model else [None for _ in rmses]
     scale, axes = abs(variable.scale), len(variable.shape)
     points = [
         Point(
             psnr,
             rmse * scale,
-            _file_size(source.description, bricks, curve.size_at(error)),
+            _file_size(description, bricks, curve.size_at(error)),
             rank and variable.listed(rank[:axes]) + rank[axes:],
         )
         for psnr, rmse, error, rank in zip(psnrs, rmses, errors, ranks, strict=True)
     ]
-    return Sweep(source.description.name, variable, points, noise * scale, psnr_of(noise, peak))
+    payload, rmse = default_cost(encoder, bricks, meter, peak)
+    found = overall(encoder.ledger.summary())
+    size = _file_size(description, bricks, payload)
+    over_noise = found.over_noise if found.over_noise > 0 else None
+    default = Default(psnr_of(rmse, peak), rmse * scale, size, over_noise, encoder.choice)
+    noise = found.noise if found.noise > 0 else 0.0
+    levels = [level for each in encoder.ledger.noises for level in each.levels if level > 0]
+    floor = noise * scale, psnr_of(noise, peak), float(min(levels, default=0)) * scale
+    return Sweep(description.name, variable, default, points, *floor)
 
 
-def _only_variable(description: Description) -> int:
+def _lossy_variables(description: Description, several: bool) -> list[int]:
     variables = description.variables
     lossy = [i for i, each in enumerate(variables) if not each.exact and each.dtype.kind in "iuf"]
     if not lossy:
         raise InputError("it has nothing to approximate; encode keeps it without loss")
-    if len(lossy) > 1:
-        names = ", ".join(variables[index].name for index in lossy[:8])
-        raise ArgumentError(f"a sweep is of one variable; add --variable with one of {names}")
-    return lossy[0]
-
-
-def _bricks(source: Source, index: int, cleanup: ExitStack) -> BrickSet:
-    variable, readers = source.description.variables[index], source.readers(index)
-    limits.check_variable(variable)
-    if readers is None:
-        spool = cleanup.enter_context(closing(Spool.of(variable, source.slabs(index))))
-        if not spool.length:
-            raise InputError("it holds no frames")
-        variable, readers = variable.with_length(spool.length), spool.readers()
-    return BrickSet(variable, readers, choose_partition(variable).bricks(variable.shape).boxes())
+    if len(lossy) > 1 and not several:
+        names = listing(variables[index].name for index in lossy)
+        raise ArgumentError(f"it has several variables; add --variable with any of {names}")
+    return lossy
 
 
 def _ladder(variable: Variable, peak: float, largest_error: float) -> list[int]:

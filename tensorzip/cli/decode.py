@@ -179,7 +179,7 @@ class _Decoder:
         if given.is_pipe and target.is_stream and is_plain:
             opened = open_piped(stdin(), workers)
             if isinstance(opened, Source):
-                return Outcome(notes=self._write(opened, given, target, loose))
+                return Outcome(notes=self._write(opened, given, target, loose)[0])
             taken = opened
         with given.open_container(self.salvage, taken) as container:
             return self._decode(container, given, target, loose, workers)
@@ -199,26 +199,31 @@ class _Decoder:
         ):
             if not selection.is_cropped:
                 archive.check_other_records()
-            notes = self._write(archive, given, target, loose)
+            notes, size = self._write(archive, given, target, loose)
         written = f"its files in {target.path.parent}" if loose and target.path else target.name
         problems = [*container.problems, *dict.fromkeys(map(str, archive.losses))]
         if problems:
             problems.append(f"what is left is in {written}")
+        written += f", {terminal.size_text(size)}"
         summary = "" if problems or target.is_stream else f"{name}: wrote {written}"
         return Outcome(notes=notes, summary=summary, problems=problems)
 
-    def _write(self, source: Source, given: Input, target: Target, loose: bool) -> list[str]:
+    def _write(
+        self, source: Source, given: Input, target: Target, loose: bool
+    ) -> tuple[list[str], int]:
+        """Return the notes, and the bytes of the files that were written."""
         if target.path is None or target.is_stream:
             with target.open(self.stager) as stream:
-                return formats.write_stream(source, stream)
+                return formats.write_stream(source, stream), 0
         stamp = None if given.is_pipe else Stamp.of([given.path.stat()])
         with self.stager.staged(target.path, stamp, loose=loose) as path:
             write = formats.write_source if target.is_named else formats.restore
             notes, own = write(source, path, self.write), source.description
+            size = sum(each.stat().st_size for each in path.parent.rglob("*") if each.is_file())
         if given.role is Role.DATA and given.stem == own.name != formats.restored_name(
             own.name, own
         ):
             notes.append(
                 f"{Path(own.name).suffix} cannot hold these frames, so the name is another"
             )
-        return notes
+        return notes, size

@@ -48,8 +48,9 @@ def stats(
 ) -> None:
     """Report the shape, ranks, size, ratio and error of each of INPUTS.
 
-    The errors are those that the encoder measured. Given the original, with --original or as a
-    second argument that is not a .tzp, they are measured afresh.
+    Each variable and channel has a row, with its bias, its noise and its error against that noise.
+    These are what the encoder measured. Given the original, with --original or as a second
+    argument that is not a .tzp, they are measured afresh.
 
     \b
     Examples:

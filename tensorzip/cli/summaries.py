@@ -13,8 +13,16 @@ Values = Mapping[str, Any]
 CSV_COLUMNS = (
     "file", "shape", "dtype", "ranks", "bytes", "ratio", "bits_per_sample", "mse", "psnr",
     "max_error", "rmse", "peak", "axes", "colour", "variable", "raw_bytes", "track_bytes",
-    "source", "source_bytes", "source_ratio", "settings",
+    "source", "source_bytes", "source_ratio", "settings", "units", "bias", "noise",
+    "error_over_noise",
 )  # fmt: skip
+_ERROR_TITLES = {
+    "rmse": "RMSE",
+    "max_error": "max error",
+    "bias": "bias",
+    "noise": "noise",
+    "error_over_noise": "error/noise",
+}
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
@@ -23,26 +31,33 @@ def json_line(values: Values) -> str:
 
 
 def one_line(values: Values, choice: str = "") -> str:
-    """Sum up a file, as in: width 256 (rank 40) × ..., 20.1 kB, 99.7:1, PSNR 32.03 dB."""
+    """Sum up a file, as in: x 256 × ..., 20.1 kB, 9.7:1, error 0.25 × noise; chose ..."""
     if not values["raw_bytes"]:
         return f"{size_text(values['bytes'])}, carried exactly"
-    count, tracks = len(values.get("variables", ())), values["track_bytes"]
+    variables, tracks = values.get("variables", ()), values["track_bytes"]
+    file_ratio = values["source_ratio"] or 0
+    # A PSNR is set by the range, so one outlier inflates it. It is shown if it is all there is, or
+    # beside a target that is not the noise.
+    follows_noise = bool(choice) or "--noise" in values["settings"].split()
     phrases = [
-        _axes(values) if "shape" in values else "",
+        _axes(values) if values["ranks"] or not variables else "",
         size_text(values["bytes"] - tracks),
         _ratio(values["ratio"]),
-        _quality(values) if "shape" in values else "",
+        *_quality(values, with_psnr=not (follows_noise and values["error_over_noise"])),
     ]
-    return (
-        ", ".join(filter(None, phrases))
-        + (f" ({values['variable']}, the worst of {count} variables)" if count else "")
-        + (f"; plus {size_text(tracks)} of audio and subtitles" if tracks else "")
-        + (f"; chose {choice}" if choice else "")
-    )
+    clauses: list[Any] = [
+        ", ".join(filter(None, phrases)) + _which_variable(values),
+        tracks and f"plus {size_text(tracks)} of audio and subtitles",
+        file_ratio >= 1 and f"{_ratio(file_ratio)} against the source file",
+        0 < file_ratio < 1 and f"the file grew, {_growth(values)}",
+        choice and f"chose {_main_choices(choice)}",
+    ]
+    return "; ".join(filter(None, clauses))
 
 
 def page(values: Values) -> list[str]:
     """List everything about one file."""
+    file_ratio, variables = values["source_ratio"], values.get("variables", [values])
     rows = [
         ("file", values["file"]),
         ("source", ", ".join(filter(None, (values["source"], values["source_format"])))),
@@ -52,30 +67,31 @@ def page(values: Values) -> list[str]:
         ("ratio", f"{_ratio(values['ratio'])} against {values['raw_bytes']:,} bytes of samples"),
         (
             "file ratio",
-            values["source_ratio"]
-            and f"{_ratio(values['source_ratio'])} against the source's {values['source_bytes']:,}",
+            file_ratio
+            and f"{_ratio(file_ratio)} against the source's {values['source_bytes']:,}"
+            + ", so the file grew" * (file_ratio < 1),
         ),
         ("bits/sample", _number(values["bits_per_sample"])),
         ("errors", "measured now" if values["measured"] else "as the encoder measured them"),
     ]
-    lines = [f"{name:13}{text}" for name, text in rows if text]
-    for variable in values.get("variables", [values]):
-        rows = [
-            ("variable", variable["variable"]),
-            ("shape", f"{_joined(variable['shape'], ' × ')} ({', '.join(variable['axes'])})"),
-            ("dtype", " ".join(filter(None, (variable["dtype"], variable["colour"])))),
-            ("ranks", _joined(variable["ranks"], ",") or "none fixed"),
-            ("MSE", _number(variable["mse"])),
-            ("PSNR", f"{_psnr(variable)} (peak {_number(variable['peak'])})"),
-            ("max error", _number(variable["max_error"])),
-        ]
-        lines += ["", *(f"{name:13}{text}" for name, text in rows if text)]
-    return lines
+    if not variables:
+        return _labelled(rows)
+    details = [
+        ("worst" if variables[1:] else "variable", values["variable"]),
+        ("shape", f"{_joined(values['shape'], ' × ')} ({', '.join(values['axes'])})"),
+        ("dtype", " ".join(filter(None, (values["dtype"], values["colour"])))),
+        ("ranks", _joined(values["ranks"], ",") or "none fixed"),
+        ("MSE", _number(values["mse"])),
+        ("PSNR", f"{_psnr(values)} (peak {_number(values['peak'])})"),
+        ("max error", _number(values["max_error"])),
+    ]
+    return [*_labelled(rows), "", *_labelled(details), "", *_error_table(variables)]
 
 
 def overview(files: Sequence[Values]) -> list[str]:
     """Make a table with a row for each file."""
-    titles = "file,shape,dtype,ranks,bytes,ratio,file ratio,bits/sample,MSE,PSNR,max error"
+    titles = "file,shape,dtype,ranks,bytes,ratio,file ratio,bits/sample,MSE,PSNR"
+    fields = list(_ERROR_TITLES)[1:]
     rows = [
         (
             values["file"],
@@ -88,11 +104,15 @@ def overview(files: Sequence[Values]) -> list[str]:
             _number(values["bits_per_sample"]),
             _number(values.get("mse")),
             _psnr(values),
-            _number(values.get("max_error")),
+            *(_number(values.get(field), 3) for field in fields),
         )
         for values in files
     ]
-    return table([titles.split(","), *rows], left=4)
+    return table([[*titles.split(","), *(_ERROR_TITLES[f] for f in fields)], *rows], left=4)
+
+
+def times_noise(ratio: float) -> str:
+    return f"{ratio:,.0f} × noise" if 10 <= ratio < 1e6 else f"{ratio:.2g} × noise"
 
 
 def csv_lines(files: Sequence[Values]) -> list[str]:
@@ -120,8 +140,53 @@ def _axes(values: Values) -> str:
     return " × ".join(ranked + axes[len(ranked) :])
 
 
-def _quality(values: Values) -> str:
-    return "lossless" if values["max_error"] == 0 else f"PSNR {_psnr(values)}"
+def _quality(values: Values, with_psnr: bool) -> list[str]:
+    if values["max_error"] == 0:
+        return ["lossless"]
+    over_noise = values["error_over_noise"]
+    return [
+        f"PSNR {_psnr(values)}" if with_psnr else "",
+        f"error {times_noise(over_noise)}" if over_noise else "",
+    ]
+
+
+def _which_variable(values: Values) -> str:
+    variables = values.get("variables", ())
+    exact = sum(each["max_error"] == 0 for each in variables)
+    if exact == len(variables):
+        return f" ({exact} variables)" if exact else ""
+    also = f", with {exact} exact" if exact else ""
+    return f" ({values['variable']}, the worst of {len(variables)} variables{also})"
+
+
+def _growth(values: Values) -> str:
+    return f"from {size_text(values['source_bytes'])} to {size_text(values['bytes'])}"
+
+
+def _main_choices(choice: str) -> str:
+    """Of several choices, name those with a loss. The line counts the exact variables already."""
+    choices = choice.split("; ")
+    lossy = [each for each in choices if not each.startswith("lossless")]
+    return " and ".join(lossy) or ("lossless" if choices[1:] else choice)
+
+
+def _labelled(rows: Sequence[tuple[str, Any]]) -> list[str]:
+    return [f"{name:13}{text}" for name, text in rows if text]
+
+
+def _error_table(variables: Sequence[Values]) -> list[str]:
+    """Make a row for each variable, and below it one for each of its channels."""
+
+    def errors(values: Values) -> list[str]:
+        return [_number(values[field], 3) for field in _ERROR_TITLES]
+
+    rows = [["variable", "shape", "dtype", "units", *_ERROR_TITLES.values(), "PSNR"]]
+    for each in variables:
+        units, shape = each["units"] or "-", _joined(each["shape"], "×")
+        name = each["variable"] or "all"
+        rows.append([name, shape, each["dtype"], units, *errors(each), _psnr(each)])
+        rows += [[f"  {c['channel']}", "", "", units, *errors(c), ""] for c in each["channels"]]
+    return table(rows, left=4)
 
 
 def _psnr(values: Values) -> str:
@@ -136,8 +201,10 @@ def _ratio(ratio: float | None) -> str:
     return f"{ratio:.0f}:1" if ratio >= 100 else f"{ratio:.3g}:1"
 
 
-def _number(number: float | None) -> str:
-    return "-" if number is None else f"{number:.5g}"
+def _number(number: float | None, digits: int = 5) -> str:
+    if number is None:
+        return "-"
+    return f"{number:.0f}" if 10**digits - 1 <= abs(number) < 1e6 else f"{number:.{digits}g}"
 
 
 def _joined(items: Sequence[Any] | None, between: str) -> str:

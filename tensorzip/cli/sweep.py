@@ -1,4 +1,4 @@
-"""The `sweep` command, which estimates what each PSNR would cost."""
+"""The `sweep` command, which estimates what the default and each PSNR would cost."""
 
 from functools import partial
 from pathlib import Path
@@ -16,7 +16,7 @@ from tensorzip.formats.common.options import ReadOptions
 from tensorzip.parallel.workers import Workers
 
 if TYPE_CHECKING:
-    from tensorzip.analysis.sweep import Sweep
+    from tensorzip.analysis.sweep import Default, Point, Sweep
 
 
 @click.command()
@@ -38,10 +38,10 @@ def sweep(
     threads: int | None,
     quiet: bool,
 ) -> None:
-    """Estimate what each PSNR would cost for each of INPUTS, to choose a target.
+    """Estimate what the default and each PSNR would cost for each of INPUTS.
 
-    It lists the size that --psnr would give, the ranks that --ranks would need, and the noise
-    floor, above which the bytes mostly store noise.
+    It lists the size and the error of an encode with no target, the size that --psnr would give,
+    the ranks that --ranks would need, and the data's own noise.
 
     \b
     Examples:
@@ -74,34 +74,50 @@ def _run(
         plots.check_picture(plot)
         stager.check(plot)
     with given.open_source(read) as source:
-        result = sweeping.sweep(source, workers)
+        results = sweeping.sweep(source, workers, several=bool(read.variables))
     if plot:
         with stager.staged(plot) as staged:
-            plots.plot_sweep(result, staged)
+            plots.plot_sweep(results, staged)
     if as_json:
-        return Outcome([summaries.json_line({"file": given.name, **result.as_dict()})])
-    return Outcome([given.name, *_table(result), _noise_line(result)])
+        return Outcome([summaries.json_line({"file": given.name, **r.as_dict()}) for r in results])
+    lines = []
+    for result in results:
+        title = ": ".join(filter(None, (given.name, result.variable.name)))
+        lines += ["", title, *_table(result), _default_line(result), *_noise_lines(result)]
+    return Outcome(lines[1:])
 
 
 def _table(result: "Sweep") -> list[str]:
-    rows = [["--psnr", "RMSE", "size", "ratio", f"--ranks {','.join(result.rank_axes)}"]]
-    rows += [
-        [
-            f"{point.psnr:g}",
-            f"{point.rmse:.3g}",
-            terminal.size_text(point.size),
-            f"{result.variable.nbytes / point.size:,.1f}",
-            ",".join(map(str, point.ranks)) if point.ranks else "too large",
-        ]
+    """The default's row stands among the others, in the order of their errors."""
+
+    def row(name: str, point: "Point | Default", ranks: str) -> list[str]:
+        rmse = f"{point.rmse:.3g}" if point.rmse else "lossless"
+        ratio = result.variable.nbytes / point.size
+        return [name, rmse, terminal.size_text(point.size), f"{ratio:,.1f}", ranks]
+
+    rows = [
+        row(f"{point.psnr:g}", point, ",".join(map(str, point.ranks or ())) or "too large")
         for point in result.points
     ]
-    return terminal.table(rows, left=0)
+    coarser = sum(point.rmse > result.default.rmse for point in result.points)
+    rows.insert(coarser, row("default", result.default, ""))
+    titles = ["--psnr", "RMSE", "size", "ratio", f"--ranks {','.join(result.rank_axes)}"]
+    return terminal.table([titles, *rows], left=0)
 
 
-def _noise_line(result: "Sweep") -> str:
+def _default_line(result: "Sweep") -> str:
+    return f"The default, with no target, is {result.default.choice}."
+
+
+def _noise_lines(result: "Sweep") -> list[str]:
     if result.noise_psnr is None:
-        return "No noise floor shows."
-    return (
-        f"The noise floor is about {result.noise_psnr:.1f} dB (RMSE {result.noise_rmse:.3g}); "
-        "above it, added bytes mostly store noise."
+        return ["No noise floor was found."]
+    floor = (
+        f"The noise floor, RMSE {result.noise_rmse:.3g} or {result.noise_psnr:.1f} dB, is no "
+        "target: an error that large removes the noise that later statistics rest on."
     )
+    uneven = (
+        f"Some channels or levels have a noise of only {result.least_noise:.3g}. "
+        "The default follows it; one PSNR for all does not."
+    )
+    return [floor, uneven] if result.least_noise < result.noise_rmse / 2 else [floor]

@@ -70,6 +70,11 @@ class Ledger:
             add_to(table if axis is None else table[:, part[axis]], found)
 
     @property
+    def noises(self) -> Sequence[Noise]:
+        """The noise of each plane of the current layer, or nothing if it was not estimated."""
+        return self._noises
+
+    @property
     def range(self) -> float:
         return min(max(self._maximum - self._minimum, 0.0), LARGEST_RANGE)
 

@@ -1,3 +1,6 @@
+import io
+from functools import partial
+
 import numpy as np
 import pytest
 from click.testing import CliRunner
@@ -6,9 +9,12 @@ import tensorzip
 from tensorzip.analysis.compare import compare
 from tensorzip.cli import main
 from tensorzip.container.reader import Container
+from tensorzip.container.report import Report
 from tensorzip.core.dataset import UNKNOWN_LENGTH, Description, Slab, Source, Variable
 from tensorzip.core.regions import whole
+from tensorzip.core.settings import Settings
 from tensorzip.decoder.archive import Archive
+from tensorzip.encoder.job import encode
 from tensorzip.parallel.workers import Workers
 
 DATA = np.random.default_rng(0).normal(size=(7, 8, 9))
@@ -17,12 +23,30 @@ DATA = np.random.default_rng(0).normal(size=(7, 8, 9))
 class Stream(Source):
     """Frames that come in one slab, and whose number is not known in advance."""
 
-    def __init__(self, frames):
-        self.description = Description("npy", (Variable((UNKNOWN_LENGTH, 8, 9), DATA.dtype),))
-        self.frames = frames
+    def __init__(self, frames, **more):
+        variable = Variable((UNKNOWN_LENGTH, *frames.shape[1:]), frames.dtype, **more)
+        self.description, self.frames, self.reads = Description("npy", (variable,)), frames, 0
 
     def slabs(self, index):
+        self.reads += 1
         yield Slab(whole(self.frames.shape), (self.frames,))
+
+
+@pytest.mark.parametrize("length", [100, 256, 300])
+def test_a_measured_video_is_read_once_and_agrees_with_its_encoder(length):
+    means = np.geomspace(20, 9000, length + 1)[:, None, None]
+    frames = np.random.default_rng(0).poisson(means, (length + 1, 16, 20)).astype("u2")
+    video, stream = partial(Stream, bits=16, video=True), io.BytesIO()
+    encode(video(frames[:-1]), stream, Settings(), Workers(1))
+    container, original = Container(stream.getvalue()), video(frames[:-1])
+    fresh = compare(container, original, Workers(1), by_frame=True).report.as_dict()
+    stored = Report.of(container).as_dict()
+    assert original.reads == 1 and stored["rmse"] > 0
+    for field in "rmse", "max_error", "bias", "noise", "error_over_noise":
+        assert fresh[field] == pytest.approx(stored[field], rel=1e-4)
+    for other in frames, frames[:-2], frames[: length // 2]:
+        with pytest.raises(tensorzip.InputError, match="another number of frames"):
+            compare(container, video(other), Workers(1))
 
 
 @pytest.mark.parametrize("length", [5, 7])

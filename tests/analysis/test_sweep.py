@@ -7,18 +7,19 @@ from click.testing import CliRunner
 from PIL import Image
 
 import tensorzip
-from tensorzip.analysis import needed_ranks
+from tensorzip.analysis import default_cost, needed_ranks
 from tensorzip.analysis.sweep import sweep
 from tensorzip.api import array_source
 from tensorzip.cli import main
 from tensorzip.core.dataset import ArraySource, Description, Variable
+from tensorzip.encoder import partitioning
 from tensorzip.parallel.workers import Workers
 
 SAMPLES = Path(__file__).parents[2] / "samples"
 
 
 def swept(data, threads=None):
-    return sweep(array_source(data), Workers(threads))
+    return sweep(array_source(data), Workers(threads))[0]
 
 
 def run(*arguments):
@@ -43,14 +44,38 @@ def test_sizes_and_ranks_match_real_encodes(order):
 
 @pytest.mark.parametrize("shape", [(150, 200), (30, 40, 50), (2, 12, 20, 24)])
 def test_the_noise_floor_is_the_noise_that_was_added(shape):
-    data = noisy(shape, 0.02)
+    data = noisy(shape, 1)
     data[..., :4] = -9999
     result = swept(data)
-    assert result.noise_rmse == pytest.approx(0.02, rel=0.1)
-    assert result.noise_psnr == pytest.approx(20 * np.log10(np.ptp(data[..., 4:]) / 0.02), abs=1)
+    assert result.noise_rmse == pytest.approx(1, rel=0.1)
+    assert result.noise_rmse == pytest.approx(tensorzip.stats(tensorzip.compress(data))["noise"])
+    assert result.noise_psnr == pytest.approx(20 * np.log10(np.ptp(data[..., 4:])), abs=1)
     point = result.points[4]
     real = tensorzip.compress(data, psnr=point.psnr, fill_value=-9999)
     assert point.size == pytest.approx(len(real), rel=0.1)
+
+
+def test_the_default_is_estimated_from_a_sample_of_unlike_bricks(monkeypatch):
+    monkeypatch.setattr(partitioning, "BRICK_SAMPLES", 1 << 14)
+    data = noisy((32, 128, 256), 0.1).astype("f4")
+    data[:, :, :90], data[:, 100:] = 0, 3 * data[:, 100:]
+    coded, choose = [], default_cost.spread_sample
+    monkeypatch.setattr(
+        default_cost, "spread_sample", lambda *given: coded.append(choose(*given)) or coded[0]
+    )
+    default, real = swept(data).default, tensorzip.stats(tensorzip.compress(data))
+    assert len(coded[0][0]) <= 16
+    assert default.size == pytest.approx(real["bytes"], rel=0.1)
+    assert default.rmse == pytest.approx(real["rmse"], rel=0.1)
+
+
+def test_the_default_for_labels_is_lossless(tmp_path):
+    labels = (noisy((20, 40, 40), 0) > 2).astype("u1") * 200
+    np.save(tmp_path / "a.npy", labels)
+    result = run("sweep", tmp_path / "a.npy", "--plot", tmp_path / "a.svg")
+    assert result.stdout.splitlines()[-3].split()[:2] == ["default", "lossless"]
+    assert "default: lossless" in (tmp_path / "a.svg").read_text()
+    assert swept(labels).default.size == pytest.approx(len(tensorzip.compress(labels)), rel=0.1)
 
 
 def test_ranks_beyond_reach_are_left_out(monkeypatch):
@@ -67,9 +92,9 @@ def test_subsampled_colour_with_a_core_that_is_cut_short(monkeypatch):
     )
     planes = tuple((60 + 20 * noisy(shape, 0.1)).astype("u1") for shape in variable.plane_shapes)
     source = ArraySource(Description("array", (variable,)), planes)
-    complete = sweep(source, Workers()).points[1]
+    complete = sweep(source, Workers())[0].points[1]
     monkeypatch.setattr(needed_ranks, "CORE_BYTES", 40_000)
-    assert sweep(source, Workers()).points[1] == complete
+    assert sweep(source, Workers())[0].points[1] == complete
 
 
 def test_any_number_of_threads_gives_the_same():
@@ -108,6 +133,8 @@ def test_the_command_on_a_video(tmp_path):
     def real(*target):
         return json.loads(run("encode", clip, *target, "-fo", tmp_path / "a.tzp", "--json").stdout)
 
+    plain = real()
+    assert values["default"]["bytes"] == pytest.approx(plain["bytes"] - plain["track_bytes"], 0.1)
     sized = real("--psnr", point["psnr"])
     assert point["bytes"] == pytest.approx(sized["bytes"] - sized["track_bytes"], rel=0.1)
     assert -0.1 < real("--ranks", ",".join(map(str, point["ranks"])))["psnr"] - point["psnr"] < 1
@@ -118,7 +145,10 @@ def test_the_command_asks_for_one_variable(tmp_path):
     path = tmp_path / "two.npz"
     np.savez(path, a=noisy((20, 30, 30), 0.02), b=noisy((20, 30, 30), 0.1))
     refused = run("sweep", path)
-    assert refused.exit_code == 2 and "--variable with one of a, b" in refused.stderr
+    assert refused.exit_code == 2 and "--variable with any of a, b" in refused.stderr
     lines = run("sweep", path, "--variable", "b").stdout.splitlines()
     assert lines[1].split()[:4] == ["--psnr", "RMSE", "size", "ratio"]
-    assert lines[-1].startswith("The noise floor is about")
+    assert sum(line.split()[0] == "default" for line in lines) == 1
+    assert lines[-1].startswith("The noise floor") and "is no target" in lines[-1]
+    both = run("sweep", path, "--variable", "a", "--variable", "b", "--json").stdout.splitlines()
+    assert [json.loads(line)["variable"] for line in both] == ["a", "b"]

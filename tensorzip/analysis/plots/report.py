@@ -1,4 +1,4 @@
-"""The picture of `stats --plot`: the worst frame, the PSNR of each frame, and the error's sizes."""
+"""The picture of `stats --plot`: the worst slice, the error of each, and the errors' sizes."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -17,6 +17,8 @@ from tensorzip.formats.common.arrays import full_planes
 from tensorzip.formats.video.rgb import ShownSource, to_rgb
 
 MOST_POINTS = 2000
+MOST_LINEAR = 30
+"""If a slice's error is more times its scale than this, the chart has a log scale."""
 WIDTH, PANEL_WIDTH, CHART_HEIGHT = 11.0, 3.1, 2.3
 HOLE_COLOUR = "#e8c766"
 MOST_STRETCHED = 4
@@ -24,13 +26,11 @@ MOST_STRETCHED = 4
 
 
 def plot_report(comparison: Comparison, path: Path) -> str:
-    """Draw the variables with the worst frames, and return a line that names the very worst."""
+    """Draw the worst variables, and return a line that names the very worst slice."""
     description, shown = comparison.report.description, comparison.worst
     if not shown:
-        raise InputError("the file holds no array of two or more axes to draw")
-    heights = [
-        PANEL_WIDTH * _proportion(*_upright_shape(each, description)) + 0.8 for each in shown
-    ]
+        raise InputError("the file holds no array to draw")
+    heights = [PANEL_WIDTH * _proportion(*_upright_shape(e, description)) + 0.9 for e in shown]
     section_heights = [height + CHART_HEIGHT for height in heights]
     with canvas.figure(path, WIDTH, sum(section_heights)) as figure:
         sections = figure.subfigures(len(shown), height_ratios=section_heights, squeeze=False).flat
@@ -39,9 +39,12 @@ def plot_report(comparison: Comparison, path: Path) -> str:
             title = ": ".join(filter(None, (name, _verdict(errors))))
             section.suptitle(title, fontweight="bold")
             top, bottom = section.subfigures(2, height_ratios=(height - 0.2, CHART_HEIGHT))
-            _draw_frames(top, errors, description)
+            if len(errors.variable.shape) == 1:
+                _draw_series(top, errors)
+            else:
+                _draw_frames(top, errors, description)
             left, right = bottom.subplots(1, 2, width_ratios=(2, 1))
-            _draw_psnr(left, errors)
+            _draw_slices(left, errors)
             _draw_histogram(right, errors)
         if comparison.ranked > len(shown):
             figure.supxlabel(
@@ -53,14 +56,24 @@ def plot_report(comparison: Comparison, path: Path) -> str:
 def _verdict(errors: FrameErrors) -> str:
     of = f" of {canvas.label(errors.variable.name)}" if errors.variable.name else ""
     if errors.exact:
-        return f"no {errors.noun}{of} has any error"
-    return (
-        f"the worst is {errors.worst_name}{of}, at {errors.worst_psnr:.2f} dB "
-        f"against {errors.overall_psnr:.2f} dB overall"
-    )
+        return f"no {canvas.label(errors.slicing.noun)}{of} has any error"
+    worst, ratio = canvas.label(errors.slicing.name(errors.worst)), errors.ratios[errors.worst]
+    if errors.slicing.is_viewed:
+        return (
+            f"the worst is {worst}{of}, at {_decibels(ratio):.2f} dB "
+            f"against {_decibels(errors.overall_ratio):.2f} dB overall"
+        )
+    return f"the worst is {worst}{of}, with an error of {ratio:.3g} times {errors.worst_scale}"
+
+
+def _decibels(ratios: Any) -> Any:
+    with np.errstate(divide="ignore"):
+        return -20 * np.log10(ratios)
 
 
 def _upright_shape(errors: FrameErrors, description: Description) -> Shape:
+    if not errors.slicing.is_viewed:
+        return (1, *(errors.variable.shape[axis] for axis in errors.slicing.shown))[-2:]
     source = to_rgb(ArraySource(replace(description, variables=(errors.variable,))))
     return source.description.variables[0].shape[-2:]
 
@@ -72,9 +85,9 @@ def _proportion(height: int, width: int) -> float:
 def _draw_frames(figure: Any, errors: FrameErrors, description: Description) -> None:
     from matplotlib import colormaps
 
-    original, decoded, error = _images(errors, description)
-    finite = original[np.isfinite(original)]
-    low, high = (finite.min(), finite.max()) if finite.size else (0, 1)
+    slicing = errors.slicing
+    original, decoded, error = _viewed(errors, description) if slicing.is_viewed else _grey(errors)
+    low, high = _grey_scale(original)
     sizes = np.abs(error[np.isfinite(error)])
     # A few outliers would leave the rest of the picture blank.
     reach = (np.quantile(sizes, 0.999) or sizes.max() if sizes.size else 0) or 1
@@ -91,8 +104,8 @@ def _draw_frames(figure: Any, errors: FrameErrors, description: Description) -> 
         figure.colorbar(drawn, panels[1].inset_axes((1.03, 0, 0.04, 1)))
     drawn = panels[2].imshow(error, signed, vmin=-reach, vmax=reach, **common)
     figure.colorbar(drawn, panels[2].inset_axes((1.03, 0, 0.04, 1)))
-    which = "" if len(errors.variable.shape) == 2 else f", {errors.noun} {errors.worst}"
-    colour = errors.variable.colour
+    which = f", {canvas.label(slicing.name(errors.worst))}" * (slicing.shown == slicing.spanned)
+    colour = errors.variable.colour * slicing.is_viewed
     plane = " in luma" if colour.startswith("Y") else " in the worst colour" if colour else ""
     missing = " (missing samples in yellow)" if np.isnan(error).any() else ""
     titles = f"Original{which}", "Decoded", f"Error{plane}{missing}"
@@ -102,13 +115,40 @@ def _draw_frames(figure: Any, errors: FrameErrors, description: Description) -> 
         axes.locator_params(integer=True, nbins=5)
 
 
-def _images(errors: FrameErrors, description: Description) -> list[np.ndarray]:
-    """Give the original, the decoded frame and their difference, as users see them."""
+def _draw_series(figure: Any, errors: FrameErrors) -> None:
+    original, decoded, error = _grey(errors)
+    places = np.linspace(0, errors.variable.shape[0] - 1, len(original))
+    values, differences = figure.subplots(1, 2)
+    values.plot(places, original, color=MUTED, linewidth=1, label="original")
+    values.plot(places, decoded, color=LINE, linewidth=1, label="decoded")
+    values.legend(frameon=False)
+    differences.plot(places, error, color=ACCENT, linewidth=1)
+    differences.set_title("Error")
+
+
+def _grey_scale(image: np.ndarray) -> tuple[float, float]:
+    """The scale leaves out a few outliers, unless they are all that the picture shows."""
+    finite = image[np.isfinite(image)]
+    if not finite.size:
+        return 0, 1
+    low, high = np.quantile(finite, (0.001, 0.999))
+    return (low, high) if low < high else (finite.min(), finite.max())
+
+
+def _grey(errors: FrameErrors) -> list[np.ndarray]:
+    """Give the original, the decoded slice and their difference, in the units that users see."""
+    variable, (original, decoded) = errors.variable, (planes[0][0] for planes in errors.pictures)
+    return [
+        *(errors.measurements(x) * variable.scale + variable.offset for x in (original, decoded)),
+        errors.difference(original, decoded) * variable.scale,
+    ]
+
+
+def _viewed(errors: FrameErrors, description: Description) -> list[np.ndarray]:
+    """Give the original, the decoded frame and their difference, as a player shows them."""
     variable = replace(errors.variable, shape=errors.pictures[0][0].shape)
-    steps = [-(-side // PICTURE_SIDE) for side in variable.shape[1:]]
-    if variable.colour or variable.video:
-        steps = [max(steps)] * 2
-    thinned = np.s_[0, :: steps[0], :: steps[1]]
+    step = -(-max(variable.shape) // PICTURE_SIDE)
+    thinned = np.s_[0, ::step, ::step]
     count = 3 if variable.colour.startswith("RGB") else 1
     pairs = list(zip(*errors.pictures, strict=True))[:count]
     differences = np.stack([errors.difference(a[thinned], b[thinned]) for a, b in pairs])
@@ -131,26 +171,46 @@ def _images(errors: FrameErrors, description: Description) -> list[np.ndarray]:
     return [original, decoded, error]
 
 
-def _draw_psnr(axes: Any, errors: FrameErrors) -> None:
-    psnr = errors.psnr
-    group = -(-len(psnr) // MOST_POINTS)
-    starts = np.arange(0, len(psnr), group)
-    least = np.fmin.reduceat(psnr, starts)
-    title = f"PSNR of each {errors.noun}" if group == 1 else f"Least PSNR of each {group}"
+def _draw_slices(axes: Any, errors: FrameErrors) -> None:
+    """Draw the error of each slice: as a PSNR for viewing, and otherwise against its own scale."""
+    slicing, ratios = errors.slicing, errors.ratios
+    axes.locator_params("x", integer=True, min_n_ticks=1)
+    height = _decibels if slicing.is_viewed else np.asarray
+    number = int(np.ravel_multi_index(errors.worst[:-1], slicing.grid[:-1]))
+    worst, ratios = height(ratios[errors.worst]), ratios.reshape(-1, slicing.grid[-1])
+    if not slicing.numbering and len(ratios[0]) > 1:
+        number, ratios = errors.worst[-1], ratios.T
+        axes.set_xticks(range(len(ratios)), list(errors.variable.colour))
+    group = -(-len(ratios) // MOST_POINTS)
+    starts = np.arange(0, len(ratios), group)
+    heights = height(np.fmax.reduceat(ratios, starts))
+    noun = canvas.label(slicing.noun)
+    each = f"each {noun}" if group == 1 else f"the worst of each {group}"
+    title = f"PSNR of {each}" if slicing.is_viewed else f"RMSE of {each} against its own scale"
     axes.set_title(title, loc="left")
-    axes.set(xlabel=errors.noun, ylabel="dB")
-    axes.xaxis.get_major_locator().set_params(integer=True)
+    axes.set(xlabel=noun, ylabel="dB" if slicing.is_viewed else "times")
     if errors.exact:
-        axes.set(xlim=(-0.5, len(psnr) - 0.5), yticks=[])
+        axes.set(xlim=(-0.5, len(ratios) - 0.5), yticks=[])
         axes.text(0.5, 0.5, "no error", color=MUTED, ha="center", transform=axes.transAxes)
         return
     axes.grid(True)
-    axes.plot(starts, least, color=LINE, linewidth=1.2, marker="." if len(least) < 100 else None)
-    if (exact := starts[np.isinf(least)]).size:
-        top = axes.get_xaxis_transform()
-        axes.plot(exact, np.ones(exact.size), "|", color=LINE, transform=top, label="exact")
-    axes.axhline(errors.overall_psnr, color=MUTED, linestyle="--", linewidth=1, label="overall")
-    axes.plot(errors.worst, psnr[errors.worst], "o", color=ACCENT, label="worst")
+    # A line would zigzag between channels.
+    joined = sum(length > 1 for length in slicing.grid) == 1 and bool(slicing.numbering)
+    marker = "." if len(starts) < 100 or not joined else None
+    axes.plot(starts, heights, color=LINE, linewidth=1.2 * joined, marker=marker)
+    if slicing.is_viewed:
+        if (exact := starts[np.isinf(heights[:, 0])]).size:
+            top = axes.get_xaxis_transform()
+            axes.plot(exact, np.ones(exact.size), "|", color=LINE, transform=top, label="exact")
+        overall = _decibels(errors.overall_ratio)
+        axes.axhline(overall, color=MUTED, linestyle="--", linewidth=1, label="overall")
+    elif worst > MOST_LINEAR:
+        axes.set_yscale("log")
+        axes.yaxis.set_major_formatter("{x:g}")
+        axes.yaxis.set_minor_formatter("")
+    else:
+        axes.set_ylim(0, 1.1 * worst)
+    axes.plot(number, worst, "o", color=ACCENT, label="worst")
     axes.legend(loc="lower right", bbox_to_anchor=(1, 0.98), ncols=3, frameon=False, fontsize=8)
 
 
