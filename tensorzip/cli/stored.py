@@ -73,7 +73,7 @@ def _picked(container: Container) -> tuple[str, ...]:
     variables = container.description.variables
     if any(each.name for each in variables):
         return tuple(each.name for each in variables if not each.exact)
-    # A Zarr group's array, or in version 1 a TIFF series, has its name only in the label.
+    # In version 1, a Zarr group's array or a TIFF series has its name only in the label.
     name = container.header.settings.partition(f"{_VARIABLE} ")[2]
     return (name,) if name else ()
 

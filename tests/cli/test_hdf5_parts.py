@@ -113,3 +113,22 @@ def test_a_file_of_scalars_and_text_is_carried(run):
     run("encode a.h5")
     run("decode a.tzp")
     assert Path("a.decoded.h5").read_bytes() == Path("a.h5").read_bytes()
+
+
+@pytest.mark.parametrize("version", [2, 3])
+@pytest.mark.filterwarnings("ignore:Consolidated metadata", "ignore:.*does not have a Zarr V3")
+def test_a_zarr_group_in_a_tree_is_the_same_store(run, version):
+    keys = {"name": "v2", "separator": "/"}
+    root = zarr.open_group("in/a.zarr", zarr_format=version, attributes={"multiscales": [{}]})
+    root.create_array("0", data=DATA, chunks=(4, 5, 8), chunk_key_encoding=keys)
+    root.create_array("labels/names", data=np.array(["a", "bc"]))
+    root.create_array("scalar", data=np.array(1.5))
+    zarr.consolidate_metadata("in/a.zarr")
+    run("encode in --recursive --lossless --output-dir packed")
+    run("decode packed --recursive --output-dir back")
+    assert Path("packed/a.zarr/0.tzp").is_file()
+    old, new = (
+        {p.relative_to(top): p.read_bytes() for p in Path(top).rglob("*") if p.is_file()}
+        for top in ("in", "back")
+    )
+    assert new == old

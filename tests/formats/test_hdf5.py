@@ -76,6 +76,20 @@ def test_everything_comes_back(tmp_path, rich):
         assert new["run/field"].fillvalue == -1
 
 
+def test_bit_fields_stay_bit_fields(tmp_path, rich):
+    record = h5py.h5t.create(h5py.h5t.COMPOUND, 6)
+    record.insert(b"n", 0, h5py.h5t.STD_I32LE)
+    record.insert(b"on", 4, h5py.h5t.array_create(h5py.h5t.STD_B8LE, (2,)))
+    kinds = {"bits": h5py.h5t.STD_B8LE, "rows": record}
+    with h5py.File(rich, "r+") as file:
+        for name, kind in kinds.items():
+            file.create_dataset(name, (3,), h5py.Datatype(kind))[1:] = np.ones(2, kind.dtype)
+    with h5py.File(rich) as old, h5py.File(Decoded(rich).write(tmp_path)) as new:
+        for name, kind in kinds.items():
+            assert new[name].id.get_type() == kind
+            assert new[name][:].tobytes() == old[name][:].tobytes()
+
+
 def test_variable_picks_one_and_a_window_cuts_its_scale(tmp_path, rich):
     decoded = Decoded(rich, variables=("field",)).cut(slice(4, 10, 2), slice(0, 3), slice(None))
     with h5py.File(decoded.write(tmp_path)) as file:

@@ -167,15 +167,12 @@ def test_netcdf_3(tmp_path, seed):
         fill_netcdf(pick, file, kinds, file.createVariable)
     decoded = Decoded(path)
     assert decoded.write(tmp_path).read_bytes() == path.read_bytes()
-    with netCDF4.Dataset(path) as old:
-        old.set_auto_maskandscale(False)
-        for index, variable in enumerate(decoded.description.variables):
-            np.testing.assert_array_equal(decoded.array(index), old[variable.name][...])
+    old = xarray.load_dataset(path, decode_cf=False, engine="scipy" if seed % 4 == 0 else "netcdf4")
+    for index, variable in enumerate(decoded.description.variables):
+        np.testing.assert_array_equal(decoded.array(index), old[variable.name])
     if decoded.description.variables:
-        old, new = (
-            xarray.load_dataset(each, decode_cf=False, engine="netcdf4")
-            for each in (path, decoded.write(tmp_path, ".h5"))
-        )
+        converted = decoded.write(tmp_path, ".h5")
+        new = xarray.load_dataset(converted, decode_cf=False, engine="netcdf4")
         xarray.testing.assert_identical(new, old)
 
 

@@ -95,6 +95,12 @@ def test_a_long_series_is_data_unless_it_accompanies_a_field(tmp_path):
     assert data_of(saved(tmp_path, a=noise((4, 900), "f4"), **series)) == {"a"}
 
 
+def test_the_columns_of_a_table_are_exact(tmp_path):
+    wave = np.sin(np.arange(900) / 9)
+    path = saved(tmp_path, mass=noise((900,), "f4"), wave=wave, node_x=wave)
+    assert data_of(path) == {"wave"}
+
+
 def test_a_target_makes_an_array_data_and_leaves_out_nothing(tmp_path):
     path = saved(tmp_path, a=CUBE, lat=(LATITUDE, {"units": "degrees_north"}))
     variables = Decoded(path, as_data=("lat", "of another file")).description.variables

@@ -57,7 +57,7 @@ def data_among(arrays: Sequence[Array]) -> list[str]:
     usable = [array for array in arrays if checks.fits_variable(array.shape, array.dtype)]
     plain = [array for array in usable if array.name not in marked]
     if len(arrays) > 1:
-        plain = _measurements(plain, sum(len(array.long_sides) > 1 for array in usable))
+        plain = _measurements(plain, usable)
     large = [array for array in plain if array.size >= _TINY_SAMPLES] or plain
     floats = [array for array in large if _is_real(array)]
     integers = [array for array in large if not _is_real(array)]
@@ -72,9 +72,11 @@ def _is_real(array: Array) -> bool:
     return array.dtype.kind == "f" or array.scaling != (1, 0)
 
 
-def _measurements(plain: list[Array], fields: int) -> list[Array]:
+def _measurements(plain: list[Array], usable: list[Array]) -> list[Array]:
     """Leave out the arrays that their shapes or values show to be support."""
     field = max((array.size for array in plain if len(array.long_sides) > 1), default=0)
+    fields = sum(len(array.long_sides) > 1 for array in usable)
+    coordinates = {array.leaf for array in usable if array.axes == (array.leaf,)}
     planes = {array.long_sides[-2:] for array in plain if len(array.long_sides) > 2}
     kept = []
     for array in plain:
@@ -86,7 +88,10 @@ def _measurements(plain: list[Array], fields: int) -> list[Array]:
             is_long = array.size >= max(field, _TINY_SAMPLES)
             is_data = is_long and _is_real(array) and not support.by_content(array, False)
         kept += [array] * is_data
-    return kept
+    columns = [array for array in kept if len(array.long_sides) == 1]
+    # The columns of a table, such as a catalogue's, have no order that would tell their noise.
+    listed = {a.name for a in columns if columns[1:] and not support.is_series(a, coordinates)}
+    return [array for array in kept if array.name not in listed]
 
 
 def _pick(arrays: Sequence[Array], usable: list[Array], wanted: str) -> str:

@@ -75,6 +75,7 @@ def _is_marked(array: Array) -> bool:
     is_place = _PLACE_NAME.search(name) or re.search(
         "(lat|long)itude", array.text("long_name").lower()
     )
+    is_place = is_place or (len(array.shape) == 1 and re.search("(^|_)[xyz]$", name))
     return bool(
         array.is_code
         or array.dtype.kind == "b"
@@ -105,6 +106,19 @@ def by_content(array: Array, is_beside_more_axes: bool) -> bool:
     with np.errstate(all="ignore"):
         steps = np.stack([_steps(plane, 0)[:, 1:], _steps(plane, 1)[1:]])
         return any(map(_has_one_sign, steps)) or (is_beside_more_axes and _is_smooth(steps))
+
+
+def is_series(array: Array, coordinates: set[str]) -> bool:
+    """Whether a 1-D array runs along one of the `coordinates`, or its neighbours are alike."""
+    if array.samples is None or not coordinates.isdisjoint(array.axes):
+        return True
+    values = _middle(array, 1)
+    values = values[np.isfinite(values)]
+    if len(values) < 4:
+        return False
+    with np.errstate(all="ignore"):
+        far = np.median(abs(values - np.roll(values, len(values) // 3)))
+        return bool(np.median(abs(np.diff(values))) < far / 2)
 
 
 def _middle(array: Array, axes: int) -> np.ndarray:

@@ -10,7 +10,7 @@ import numpy as np
 
 from tensorzip.errors import UnsupportedError, listing
 from tensorzip.formats.common import cf, checks, selection
-from tensorzip.formats.hdf import structure
+from tensorzip.formats.hdf import bitfields, structure
 from tensorzip.formats.hdf.hdf5_files import h5py, linked_file, open_dataset
 from tensorzip.formats.hdf.structure import Node
 from tensorzip.formats.hdf.values import Packer, pack_type
@@ -209,6 +209,7 @@ class Walker:
             dimensions=any(dimensions) and dimensions,
             scales=any(scales) and scales,
             bounds=name.rpartition("/")[2] in bounds,
+            bitfields=bitfields.find(kind),
             named_type=kind.committed() and self._names.get(_identity(kind)),
             **self._storage(name, dataset),
         )

@@ -12,7 +12,7 @@ from tensorzip.errors import OutputError
 from tensorzip.formats.common import cf, checks
 from tensorzip.formats.common.options import WriteOptions
 from tensorzip.formats.common.sources import scratch_file
-from tensorzip.formats.hdf import netcdf, structure
+from tensorzip.formats.hdf import bitfields, netcdf, structure
 from tensorzip.formats.hdf.structure import Node, OutputArray
 from tensorzip.formats.hdf.values import Unpacker
 
@@ -95,7 +95,10 @@ def _define(file: Any, tree: Node, arrays: list[OutputArray], unpacker: Unpacker
         file[node["name"]] = unpacker.dtype(node["type"])
     for array in arrays:
         settings = _settings(array, unpacker)
-        if "named_type" in array.node:
+        if "bitfields" in array.node:
+            kind = h5py.h5t.py_create(settings["dtype"], logical=True)
+            settings["dtype"] = h5py.Datatype(bitfields.restore(kind, array.node["bitfields"]))
+        elif "named_type" in array.node:
             settings["dtype"] = file[array.node["named_type"]]
         file.create_dataset(array.node["name"], **settings)
     for link in tree.get("links", ()):

@@ -62,7 +62,7 @@ def read(path: Path, options: ReadOptions) -> FileSource:
         array = _open(folder, "r")
         variable = replace(_describe(folder, documents, array, options), name=name)
     notes += [f"comes back without the codecs {listing(sorted(others))}"] if others else []
-    notes += ["kept exactly, as not data (--variable NAME overrides)"] * variable.exact
+    notes += [f"kept exactly, as not data (--variable {folder.name} overrides)"] * variable.exact
     kept = {"documents": json.dumps(texts, separators=(",", ":")).encode()}
     samples = chunked(_ZarrReader(array), variable, array.chunks)
     return FileSource(Description("zarr", (variable,)), [samples], kept, notes)
@@ -109,7 +109,7 @@ def _describe(folder: Path, documents: Any, array: Any, options: ReadOptions) ->
         found, dtype=array.dtype, attributes=attributes, is_code=is_label, samples=samples
     )
     is_data = (
-        options.variables
+        folder.name in {name.strip("/").rpartition("/")[2] for name in options.variables}
         or selection.is_named_as_data(found, options)
         or found.name in selection.data_among([found, *zarr_store.neighbours(folder, _NEIGHBOURS)])
     )
