@@ -125,6 +125,7 @@ def test_matlab_keeps_its_preamble_and_cells(tmp_path):
         {"shape": [1 << 40]},
         {"type": "O"},
         {"blocks": [{"type": "f8", "shape": [16], "at": 1 << 30}]},
+        {"shape": [1600], "blocks": [{"type": "f8", "shape": [16], "at": 0}] * 100},
     ],
 )
 def test_a_nonsensical_structure_is_damage(tmp_path, rich, change):

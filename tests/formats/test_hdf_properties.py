@@ -138,6 +138,8 @@ def fill_netcdf(pick, group, kinds, create):
         group.createDimension(name, None if name == "t" and has_records else length)
     for number in range(pick.randint(1, 5)):
         axes = tuple(name for name in lengths if pick.random() < 0.55)
+        if isinstance(group, scipy.io.netcdf_file):
+            axes = axes or ("a",)  # SciPy puts a scalar in the midst of the records.
         variable = create(f"v{number}", kind := pick.choice(kinds), axes)
         values = np.asarray(noise([lengths[name] for name in axes], kind, number))
         if values.size:

@@ -137,6 +137,14 @@ def test_an_array_of_an_xarray_store(tmp_path, version):
     assert (variable.axes, variable.fill_values) == (("a", "b"), (-5,))
 
 
+@pytest.mark.parametrize("version", [2, 3])
+def test_vast_zarr_chunks_are_not_made(tmp_path, version):
+    settings = {"shape": (2, 3, 4), "chunks": (1, 30000, 30000), "zarr_format": version}
+    zarr.create_array(tmp_path / "a", dtype="u1", fill_value=5, **settings)
+    new = zarr.open_array(Decoded(tmp_path / "a").write(tmp_path))
+    assert new.chunks == (2, 3, 4) and (new[:] == 5).all()
+
+
 def test_zarr_never_runs_pickle_or_takes_stored_paths(tmp_path):
     zarr.create_array(tmp_path / "a", data=noise((4, 4)), zarr_format=2)
     decoded = Decoded(tmp_path / "a")

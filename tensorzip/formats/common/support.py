@@ -75,7 +75,7 @@ def _is_marked(array: Array) -> bool:
     is_place = _PLACE_NAME.search(name) or re.search(
         "(lat|long)itude", array.text("long_name").lower()
     )
-    is_place = is_place or (len(array.shape) == 1 and re.search("(^|_)[xyz]$", name))
+    is_position = len(array.shape) == 1 and re.search("(^|_)[xyz]$", name)
     return bool(
         array.is_code
         or array.dtype.kind == "b"
@@ -83,7 +83,7 @@ def _is_marked(array: Array) -> bool:
         or not _MARKING.isdisjoint(array.attributes)
         or any(told.fullmatch(array.text(key).lower()) for key, told in _TELLING_VALUES.items())
         or _CODE_NAME.search(name)
-        or (is_place and _may_be_place(array))
+        or ((is_place or is_position) and _may_be_place(array))
     )
 
 

@@ -2,7 +2,6 @@
 
 import base64
 import json
-import math
 import os
 import struct
 from dataclasses import dataclass, replace
@@ -23,7 +22,6 @@ from tensorzip.formats.common.sources import FileSource, chunked
 from tensorzip.formats.hdf import structure, zarr_store
 from tensorzip.formats.hdf.zarr_store import DOCUMENTS, inexact_codecs, is_array, main_of
 
-_CHUNK_BYTES = 1 << 30
 # So many of a group's arrays are asked whether one of them is a coordinate.
 _NEIGHBOURS = 256
 
@@ -127,7 +125,7 @@ def write(source: Source, path: Path, options: WriteOptions) -> list[str]:
             notes.append("the array's attributes are lost")
         array = _create(source, path)
     else:
-        array = _restore(json.loads(content), variable, path)
+        array = _restore(json.loads(content), variable, path, notes)
         if variable.region and set(array.attrs) - {"_ARRAY_DIMENSIONS"}:
             notes.append("the attributes still describe the whole array")
     if array.fill_value is None:  # Then an absent chunk has no defined value.
@@ -161,7 +159,7 @@ def _create(source: Source, path: Path) -> Any:
     )
 
 
-def _restore(stored: dict[str, Any], variable: Variable, path: Path) -> Any:
+def _restore(stored: dict[str, Any], variable: Variable, path: Path, notes: list[str]) -> Any:
     """Each stored document is its text, or in format version 1 the object that it held."""
     texts = {
         name: each if isinstance(each, str) else json.dumps(each, indent=2)
@@ -173,16 +171,23 @@ def _restore(stored: dict[str, Any], variable: Variable, path: Path) -> Any:
         texts.pop(".zarray", None)  # Only one description is checked, so only that is written.
     main = json.loads(texts[name])
     checks.check_stored(tuple(main["shape"]) == variable.full_shape, "Zarr shape")
-    if variable.region or inexact_codecs(main):
+    is_vast = zarr_store.has_vast_chunks(main, variable.samples, variable.dtype.itemsize)
+    if variable.region or is_vast or inexact_codecs(main):
         main["shape"] = variable.shape
-        main |= _plain_codecs(name) if inexact_codecs(main) else {}
+        main |= _plain_codecs(name) if is_vast or inexact_codecs(main) else {}
+        if is_vast:
+            sides = structure.new_chunks(variable)
+            grid = {"name": "regular", "configuration": {"chunk_shape": sides}}
+            main |= {"chunks": sides} if name == ".zarray" else {"chunk_grid": grid}
+            notes.append("the chunks were far larger than the array, and are smaller now")
         texts[name] = json.dumps(main, indent=2)
     checks.check_stored(not inexact_codecs(main), "list of Zarr codecs")
     for name, text in texts.items():
         (path / name).write_bytes(text.encode())
     array = _open(path, "r+")
-    chunk_bytes = math.prod(array.shards or array.chunks) * array.dtype.itemsize
-    fits = 0 < chunk_bytes <= max(_CHUNK_BYTES, 8 * variable.nbytes)
+    sides = {"chunks": array.shards or array.chunks}
+    is_vast = zarr_store.has_vast_chunks(sides, variable.samples, array.dtype.itemsize)
+    fits = min(array.chunks) > 0 and not is_vast
     checks.check_stored(fits and array.dtype.itemsize == variable.dtype.itemsize, "Zarr layout")
     return array
 

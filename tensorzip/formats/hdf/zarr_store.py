@@ -1,6 +1,7 @@
 """What the files of a local Zarr store say, read without the library."""
 
 import json
+import math
 import operator
 import os
 import re
@@ -19,6 +20,7 @@ _EXACT_CODECS = {
     "adler32", "blosc", "bytes", "bz2", "crc32", "crc32c", "fletcher32", "gzip", "lz4", "lzma",
     "sharding_indexed", "shuffle", "transpose", "zlib", "zstd",
 }  # fmt: skip
+_CHUNK_BYTES = 256 << 20
 _CHUNK_KEY = re.compile(r"(c|\d+)([./]\d+)*")
 _FAULTS = (OSError, ValueError, LookupError, TypeError, AttributeError)
 
@@ -61,8 +63,15 @@ def comes_back_the_same(folder: Path) -> bool:
         documents = documents_in(folder)
         array = array_of(folder.name, documents)
         fits = checks.fits_variable(array.shape, array.dtype)
-        return fits and not inexact_codecs(main_of(documents))
+        main, size = main_of(documents), array.dtype.itemsize
+        return fits and not inexact_codecs(main) and not has_vast_chunks(main, array.size, size)
     return True  # The reader reports what is wrong.
+
+
+def has_vast_chunks(document: Any, samples: int, itemsize: int) -> bool:
+    """Whether a chunk or shard is out of all proportion to its array. Each is made in memory."""
+    sides = document.get("chunks") or document["chunk_grid"]["configuration"]["chunk_shape"]
+    return math.prod(sides) * itemsize > max(_CHUNK_BYTES, 8 * samples * itemsize)
 
 
 def inexact_codecs(document: Any) -> set[str]:
