@@ -16,6 +16,7 @@ GRIDS = {
     "around the pole": 90 - 30 * np.hypot(X, Y),
     "longitudes around the pole": np.degrees(np.arctan2(Y, X)),
     "in radians": np.arctan2(Y, X),
+    "rounded": np.round(LATITUDE),
     "with gaps": np.where(PLANE < 10, np.nan, LATITUDE),
     "with an axis of one step": LATITUDE[None],
     "at every step": np.stack([LATITUDE] * 5),

@@ -46,7 +46,7 @@ _PLACE_UNITS = re.compile(
     r"|1|-|none|unknown|deg(rees?)?|°|rad(ians?)?|[kcmuµn]?m|(kilo)?met(er|re)s?"
     r"|[mun]?s|sec(ond)?s?|min(ute)?s?|h(ours?)?|d(ays?)?|months?|years?"
 )
-_PROBED_SAMPLES = 1 << 22
+_PROBED_SAMPLES = 1 << 18
 _MOSTLY = 0.9
 """A curvilinear grid is regular at this share of its points, if not at its poles and seams."""
 _BEND = 0.1
@@ -152,8 +152,10 @@ def _steps(values: np.ndarray, axis: int) -> np.ndarray:
 
 
 def _has_one_sign(steps: np.ndarray) -> bool:
-    known = steps[np.isfinite(steps)]
-    return bool(known.size and max(np.mean(known > 0), np.mean(known < 0)) >= _MOSTLY)
+    """A coarse type may round many of a grid's steps to zero."""
+    known = np.count_nonzero(np.isfinite(steps))
+    rises, falls = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
+    return bool(rises + falls > known / 4 and max(rises, falls) >= _MOSTLY * (rises + falls))
 
 
 def _is_smooth(steps: np.ndarray) -> bool:

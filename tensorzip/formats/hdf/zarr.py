@@ -185,8 +185,8 @@ def _restore(stored: dict[str, Any], variable: Variable, path: Path, notes: list
     for name, text in texts.items():
         (path / name).write_bytes(text.encode())
     array = _open(path, "r+")
-    sides = {"chunks": array.shards or array.chunks}
-    is_vast = zarr_store.has_vast_chunks(sides, variable.samples, array.dtype.itemsize)
+    opened = {"chunks": array.shards or array.chunks}
+    is_vast = zarr_store.has_vast_chunks(opened, variable.samples, array.dtype.itemsize)
     fits = min(array.chunks) > 0 and not is_vast
     checks.check_stored(fits and array.dtype.itemsize == variable.dtype.itemsize, "Zarr layout")
     return array
