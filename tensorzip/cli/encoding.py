@@ -41,11 +41,12 @@ class Encoder:
             if given.role not in (Role.DATA, Role.LOOSE) or not target.path or target.is_named:
                 raise
             note = f"carried as it is: {str(error).partition(';')[0]}"
-        done = self._carry(given, target.path, workers)
+        done = self._carry(given, target.path, workers, note)
         summary = done[0].summary if len(done) == 1 else f"{given.name}: {len(done)} files carried"
-        return Outcome([line for each in done for line in each.lines], [note], summary)
+        lines = [line for each in done for line in each.lines]
+        return Outcome(lines, [note for each in done for note in each.notes], summary)
 
-    def _carry(self, given: Input, archive: Path, workers: Workers) -> list[Outcome]:
+    def _carry(self, given: Input, archive: Path, workers: Workers, note: str) -> list[Outcome]:
         """Carry each file of an input that would have become `archive`."""
         if given.path.is_dir():
             files, home = given.files(self.read), given.path
@@ -56,11 +57,11 @@ class Encoder:
         targets = [Target(mirror / f"{path.relative_to(home)}{SUFFIX}") for path in files]
         with mirrored([Input(str(home))], mirror):
             return [
-                self._encode(Input(str(path), role=Role.CARRIED), target, workers)
+                self._encode(Input(str(path), role=Role.CARRIED), target, workers, note)
                 for path, target in zip(files, targets, strict=True)
             ]
 
-    def _encode(self, given: Input, target: Target, workers: Workers) -> Outcome:
+    def _encode(self, given: Input, target: Target, workers: Workers, *given_notes: str) -> Outcome:
         from tensorzip.encoder.job import encode
 
         is_carried = given.role in (Role.CARRIED, Role.LINK)
@@ -70,7 +71,7 @@ class Encoder:
             self.rule_check.see(done.description)
             lines = self._json(target, done, skipped=True)
             return Outcome(lines, summary=f"{target.name}: skipped, as it is encoded already")
-        notes: list[str] = []
+        notes = list(given_notes)
         with snapshot.blamed(), given.open_source(self.read) as source:
             self.rule_check.see(source.description)
             if given.role in (Role.DATA, Role.LOOSE):

@@ -166,7 +166,8 @@ def test_detached_headers_keep_their_data_files(run):
 
 def test_a_lossy_video_is_carried_under_lossless_and_a_new_name_gets_a_note(run):
     ffmpeg("-f lavfi -i testsrc=s=32x32:d=0.4 study/a.mp4 study/a.wmv -c:v ffv1 study/a.mkv")
-    kinds = round_trip(run)[1]
+    said, kinds = round_trip(run)
+    assert "a.mp4: note: carried as it is" in said
     assert kinds == {"a.mkv.tzp": "video", "a.mp4.tzp": "opaque", "a.wmv.tzp": "opaque"}
     assert "comes back as a.wmv.mkv" in run("encode study -r --output-dir lossy").stderr
     assert ".wmv cannot hold" in run("decode lossy -r --output-dir seen").stderr
