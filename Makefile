@@ -38,6 +38,7 @@ test-lowest:
 FUZZ_INPUTS ?= 100000
 fuzz: $(VENV)/installed-dev
 	$(BIN)/python tests/fuzz/sanitised.py build/fuzz --count $(FUZZ_INPUTS)
+	$(BIN)/python tests/fuzz/sanitised.py build/fuzz --count $(FUZZ_INPUTS) --writers
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .

@@ -48,7 +48,8 @@ def converted(
     except (TensorzipError, MemoryError):
         raise
     except Exception as error:
-        if isinstance(error, OSError) and (error.errno or 0) > 0:
+        # A seek to a stored offset that makes no sense fails with EINVAL.
+        if isinstance(error, OSError) and (error.errno or 0) > 0 and error.errno != errno.EINVAL:
             raise  # The system's own failure, such as a full disk or a closed pipe.
         # HDF5 gives the system's failure only as text.
         for number in _NO_ROOM:

@@ -97,7 +97,8 @@ def _unchecked(header):
     for variable, partition in zip(description.variables, header.partitions, strict=True):
         scaling = (variable.scale, variable.offset)
         flags = (variable.fastest_first, variable.transposed, variable.exact, variable.axes)
-        flags += (scaling != (1, 0), partition.model)
+        flags += (scaling != (1, 0), partition.model, variable.bits and not variable.video)
+        flags += (variable.units, variable.valid_range)
         numbers = (
             sum(bool(flag) << bit for bit, flag in enumerate(flags)),
             *(DTYPES.index(variable.dtype), variable.bits, COLOURS.index(variable.colour)),
@@ -107,4 +108,6 @@ def _unchecked(header):
         fields += [binary.varints(numbers), *map(binary.text, (variable.name, *variable.axes))]
         fields.append(binary.varint(len(variable.fill_values)))
         fields += map(binary.real, (*variable.fill_values, *(scaling if flags[4] else ())))
+        fields += [binary.text(variable.units)] if variable.units else []
+        fields += map(binary.real, variable.valid_range)
     return b"".join(fields)

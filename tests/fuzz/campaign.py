@@ -1,7 +1,7 @@
 """A long fuzz run, which `make fuzz` starts through sanitised.py.
 
 FOLDER/current.NUMBER.tzp is the input in hand, so it is what a crash or a hang leaves behind.
-`--first NUMBER --count 1` runs it again.
+`--first NUMBER --count 1` runs it again. Time, memory and output are capped for each input.
 """
 
 import argparse
@@ -15,7 +15,7 @@ import traceback
 from collections import Counter
 from pathlib import Path
 
-from fuzz.target import case, outcome
+from fuzz.target import MOST_OUTPUT_BYTES, case, outcome, writer_case
 
 from tensorzip.codec.kernels import entropy
 
@@ -27,10 +27,10 @@ def peak_megabytes():
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10
 
 
-def run(folder, numbers):
+def run(folder, numbers, make_case):
     outcomes, slowest, started = Counter(), (0.0, 0), time.monotonic()
     for done, number in enumerate(numbers, 1):
-        data, action, rng = case(number)
+        data, action, rng = make_case(number)
         current = folder / f"current.{number}.tzp"
         current.write_bytes(data)
         signal.alarm(HANG_SECONDS)
@@ -59,12 +59,16 @@ def main():
     parser.add_argument("folder", type=Path)
     parser.add_argument("--first", type=int, default=0)
     parser.add_argument("--count", type=int, default=100_000)
+    parser.add_argument("--writers", action="store_true", help="only hostile metadata, to writers")
     arguments = parser.parse_args()
     if os.environ.pop("LD_PRELOAD", None):  # ffmpeg runs without it.
         assert Path(entropy.__file__).is_relative_to(arguments.folder), "these kernels are plain"
+    else:  # The sanitiser reserves terabytes, and has a cap of its own.
+        resource.setrlimit(resource.RLIMIT_DATA, (2 * MOST_MEGABYTES << 20,) * 2)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (MOST_OUTPUT_BYTES,) * 2)
     faulthandler.register(signal.SIGALRM, chain=True)  # Show where it hangs, and then die of it.
     numbers = range(arguments.first, arguments.first + arguments.count)
-    sys.exit(bool(run(arguments.folder, numbers)))
+    sys.exit(bool(run(arguments.folder, numbers, writer_case if arguments.writers else case)))
 
 
 if __name__ == "__main__":

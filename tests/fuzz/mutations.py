@@ -1,14 +1,15 @@
-"""Hostile files made from the golden ones. Nearly all have valid checksums."""
+"""Hostile files made from valid ones. Nearly all have valid checksums."""
 
 import copy
 import json
 import math
 import random
+import re
+from contextlib import suppress
 from dataclasses import replace
-from functools import cache
 
-from container.parts import Parts, replaced
-from golden.files import VALID
+from container.parts import replaced
+from fuzz.seeds import format_seeds, golden_seeds
 
 from tensorzip.container import attachments, records
 from tensorzip.container.header import DTYPES
@@ -22,16 +23,21 @@ REALS = [0.0, -0.0, 1.0, -1.0, 50.0, 5e-324, 1e-300, 1e39, 1.7e308, -1.7e308, ma
 TEXTS = ["", ".", "../up", "a/b", "-i", "%d%s", "a\nb: c", "\x1b[2J", "\0", "\udc80", "x" * 300]
 VALUES = [None, True, -1, 0, 3, 2**70, 0.5, math.nan, "1/0", [], [[]], [1, 2], {}, {"a": 1}, *TEXTS]
 FORMATS = ["array", "npy", "npz", "raw", "images", "tiff", "nifti", "nrrd", "hdf5", "netcdf"]
-FORMATS += ["zarr", "video", "later"]
+FORMATS += ["zarr", "video", "opaque", "later"]
+FACTORS = [0, -1, 2, 1000, 30_000, 10**6, 2**31]
 
 
-@cache
-def seeds():
-    return [Parts.of(path.read_bytes()) for path in VALID]
+def with_hostile_metadata(rng: random.Random):
+    """A file whose samples are sound, so that it gets as far as a writer."""
+    parts = rng.choice(format_seeds())
+    changes = [change_attachment] * 8 + [change_metadata, change_variable]
+    for _ in range(rng.choice([1, 1, 1, 2, 3])):
+        parts = rng.choice(changes)(rng, parts)
+    return parts.pack()
 
 
 def mutated(rng: random.Random):
-    parts = rng.choice(seeds())
+    parts = rng.choice(golden_seeds())
     for _ in range(rng.choice([1, 1, 1, 2, 3])):
         changes = [change_payload] * 8 + [change_shape] * 3 + [change_variable, change_records]
         if parts.header.description.format != "array":
@@ -63,7 +69,7 @@ def changed_bytes(rng, data):
             return head + rng.randbytes(len(tail))
         case 7:
             return head + tail[rng.choice([1, 2, len(tail)]) :]
-    return head + rng.choice(rng.choice(seeds()).body)[2][rng.choice([0, at]) :]
+    return head + rng.choice(rng.choice(golden_seeds()).body)[2][rng.choice([0, at]) :]
 
 
 def change_payload(rng, parts):
@@ -96,6 +102,8 @@ def change_shape(rng, parts):
 
 
 def change_variable(rng, parts):
+    if not parts.header.partitions:
+        return parts
     index = rng.randrange(len(parts.header.partitions))
     options = {
         "dtype": DTYPES,
@@ -121,7 +129,7 @@ def change_records(rng, parts):
         case 1:
             rng.shuffle(body)
         case 2:
-            body[at : at + rng.randrange(2)] = [rng.choice(rng.choice(seeds()).body)]
+            body[at : at + rng.randrange(2)] = [rng.choice(rng.choice(golden_seeds()).body)]
         case 3:
             kind = rng.choice([*range(7), records.OPTIONAL])
             body.insert(at, (kind, rng.randrange(3), binary.varint(rng.choice(NUMBERS))))
@@ -129,6 +137,12 @@ def change_records(rng, parts):
 
 
 def changed_json(rng, value):
+    if isinstance(value, str) and value.startswith(("{", "[")) and rng.random() < 0.9:
+        return changed_content(rng, value.encode("utf-8", "replace")).decode("latin-1")
+    if type(value) is int and rng.random() < 0.7:
+        return rng.choice([value + 1, value - 1, (value or 1) * rng.choice(FACTORS), *NUMBERS[::4]])
+    if isinstance(value, list) and value and rng.random() < 0.25:
+        return changed_list(rng, value)
     if not (isinstance(value, dict | list) and value) or rng.random() < 0.05:
         return rng.choice(VALUES)
     value = copy.copy(value)
@@ -140,14 +154,46 @@ def changed_json(rng, value):
     return value
 
 
+def changed_list(rng, values):
+    """Entries that serve many times, or sizes that are all at an extreme."""
+    if not all(type(each) is int for each in values):
+        return values + [rng.choice(values)] * rng.choice([1, 100])
+    return [rng.choice([1, 1, each, rng.choice(FACTORS)]) for each in values]
+
+
+def changed_content(rng, content):
+    """Inside its JSON, where it or one of its lines is that."""
+    lines = content.split(b"\n")
+    found = [number for number, line in enumerate(lines) if line.startswith((b"{", b"["))]
+    with suppress(ValueError):
+        return json.dumps(changed_json(rng, json.loads(content))).encode()
+    if found and rng.random() < 0.4:
+        with suppress(ValueError):
+            number = rng.choice(found)
+            line = json.dumps(changed_json(rng, json.loads(lines[number]))).encode()
+            return b"\n".join(replaced(lines, number, line))
+    return changed_field(rng, content) if rng.random() < 0.7 else changed_bytes(rng, content)
+
+
+def changed_field(rng, content):
+    """A number in a header, as text or binary, is replaced where it stands."""
+    digits = list(re.finditer(rb"\d+", content))
+    if digits and rng.random() < 0.2:
+        start, end = rng.choice(digits).span()
+        return content[:start] + b"%d" % rng.choice(NUMBERS) + content[end:]
+    at, width = rng.randrange(len(content) or 1), rng.choice([1, 2, 4, 4])
+    number = min(rng.choice(NUMBERS), 256**width - 1).to_bytes(width, rng.choice(["little", "big"]))
+    return content[:at] + number + content[at + width :]
+
+
 def change_metadata(rng, parts):
-    donor = rng.choice([parts, parts, rng.choice(seeds())])
+    donor = rng.choice([parts, parts, rng.choice(golden_seeds())])
     metadata = donor.header.description.metadata
     return parts.described(metadata=changed_json(rng, metadata) if metadata else {})
 
 
 def change_attachment(rng, parts):
-    """Inside its deflated stream, and inside its JSON if it is that."""
+    """Inside its deflated stream."""
     found = [i for i, record in enumerate(parts.body) if record[0] == records.ATTACHMENT]
     if not found:
         return change_payload(rng, parts)
@@ -159,9 +205,6 @@ def change_attachment(rng, parts):
             content = stream.read()
     except DamagedError:
         return parts
-    try:
-        content = json.dumps(changed_json(rng, json.loads(content))).encode()
-    except ValueError:
-        content = changed_bytes(rng, content)
+    content = changed_content(rng, content)
     chunk = binary.text(attachments.name_in(chunk)) + bytes([attachments.LAST]) + content
     return replace(parts, body=replaced(parts.body, index, (kind, owner, chunk)))

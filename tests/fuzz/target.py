@@ -7,7 +7,7 @@ import random
 import tempfile
 from pathlib import Path
 
-from fuzz.mutations import mutated
+from fuzz.mutations import mutated, with_hostile_metadata
 
 import tensorzip
 from tensorzip import formats
@@ -19,6 +19,9 @@ from tensorzip.parallel.workers import Workers
 
 MOST_SAMPLES = 1 << 21
 """A valid file may be vast. Like a careful user, this looks first, and then takes a corner."""
+MOST_OUTPUT_BYTES = 200 << 20
+MOST_FILES = 2500
+SUFFIXES = [".npy", ".npz", ".raw", ".tif", ".nii", ".nrrd", ".h5", ".nc", ".zarr", ".png", ""]
 
 
 def decompress(data, rng, folder, **options):
@@ -54,9 +57,9 @@ def stats(data, rng, folder):
     json.dumps(tensorzip.stats(data), allow_nan=False)
 
 
-def salvaged(data):
+def salvaged(data, frames=None):
     container = Container(data, salvage=True)
-    selection = Selection(corner(container.description.variables))
+    selection = Selection(corner(container.description.variables), frames)
     return Archive(container, Workers(1), selection, salvage=True)
 
 
@@ -78,12 +81,29 @@ def pipe(data, rng, folder):
 
 
 def write(data, rng, folder):
-    with tempfile.TemporaryDirectory(dir=folder) as scratch, salvaged(data) as archive:
+    """Mostly the whole file as its own kind. A part or another kind uses the metadata otherwise."""
+    frames = slice(1, 3) if rng.random() < 0.25 else None
+    suffix = rng.choice(SUFFIXES) if rng.random() < 0.15 else None
+    with tempfile.TemporaryDirectory(dir=folder) as scratch, salvaged(data, frames) as archive:
         inner = Path(scratch, "outer", "inner")
         inner.mkdir(parents=True)
-        formats.write_source(archive, inner / f"out{formats.default_suffix(archive.description)}")
-        strays = {*Path(scratch).iterdir(), *inner.parent.iterdir()} - {inner, inner.parent}
-        assert not strays, "a file chose where it is written"
+        try:
+            if suffix is None:
+                suffix = formats.default_suffix(archive.description)
+                formats.restore(archive, inner / f"out{suffix}")
+            else:
+                formats.write_source(archive, inner / f"out{suffix}")
+        finally:
+            check_output(inner, archive.description.variables)
+
+
+def check_output(inner, variables):
+    strays = {*inner.parent.parent.iterdir(), *inner.parent.iterdir()} - {inner, inner.parent}
+    assert not strays, "a file chose where it is written"
+    sizes = [path.lstat().st_size for path in inner.rglob("*")]
+    pictures = sum(math.prod(each.shape[:-2]) for each in variables)
+    assert len(sizes) <= MOST_FILES + pictures, f"{len(sizes)} files"
+    assert sum(sizes) <= MOST_OUTPUT_BYTES, f"{sum(sizes)} bytes of output"
 
 
 WEIGHTS = {decompress: 30, downsample: 17, preview: 10, verify: 20, salvage: 8, pipe: 7, stats: 4}
@@ -94,6 +114,11 @@ def case(number):
     """The file and what to do with it. The number decides both."""
     rng = random.Random(number)
     return mutated(rng), rng.choices(list(WEIGHTS), list(WEIGHTS.values()))[0], rng
+
+
+def writer_case(number):
+    rng = random.Random(number)
+    return with_hostile_metadata(rng), write, rng
 
 
 def outcome(data, action, rng, folder):

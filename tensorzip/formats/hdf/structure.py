@@ -8,8 +8,9 @@ import io
 import json
 import math
 import shutil
+from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -20,13 +21,13 @@ from tensorzip.core.regions import Shape
 from tensorzip.formats.common import cf, checks
 from tensorzip.formats.common.arrays import user_shape, valid_extremes
 from tensorzip.formats.common.sinks import attachment, attachment_bytes, user_blocks
-from tensorzip.formats.hdf.values import Packer, Unpacker, pack_type
+from tensorzip.formats.hdf import chunking
+from tensorzip.formats.hdf.values import Packer, Unpacker, pack_type, unpack_type
 
 Node = dict[str, Any]
 
 BEYOND_NETCDF = "HDF5"
 """The data model of a netCDF-4 file that holds things which only HDF5 has."""
-_CHUNK_BYTES = 256 << 20
 _NEW_CHUNK_SIDE = 64
 
 
@@ -144,14 +145,15 @@ class OutputArray:
     """For each axis, the part that a partial decode gave, or None for the whole of it."""
     extremes: list[float] = field(default_factory=list)
     """Those of each block of a variable, gathered only where its `actual_range` is stale."""
+    may_overhang: bool = True
+    """Chunks may be longer than an axis that can grow, unless their padding is unreasonable."""
 
     @property
     def chunks(self) -> Shape | None:
-        """Chunks may be longer than an axis that can grow, but never unreasonably large."""
         chunks = self.node.get("chunks")
         if chunks is None:
             return None
-        if any(self.cuts) or math.prod(chunks) * 8 > _CHUNK_BYTES:
+        if any(self.cuts) or not self.may_overhang:
             return tuple(max(1, min(a, b)) for a, b in zip(chunks, self.shape, strict=True))
         return tuple(chunks)
 
@@ -211,7 +213,17 @@ def output_arrays(tree: Node, source: Source) -> list[OutputArray]:
             for name, cut, full in zip(_dimensions(node), region, variable.full_shape, strict=True):
                 shared.setdefault((name, full), cut)
         outputs[node["name"]] = OutputArray(node, shape, index, cuts)
-    return [outputs.get(node["name"]) or _kept_array(node, shared) for node in tree["arrays"]]
+    arrays = [outputs.get(node["name"]) or _kept_array(node, shared) for node in tree["arrays"]]
+    may_overhang = sum(map(_excess_bytes, arrays)) <= chunking.SPARE_BYTES
+    return [replace(array, may_overhang=may_overhang) for array in arrays]
+
+
+def _excess_bytes(array: OutputArray) -> int:
+    if not array.chunks:
+        return 0
+    kind, pointer = array.node["type"], np.dtype(object)
+    dtype = pointer if kind == "text" else unpack_type(kind, defaultdict(lambda: pointer))
+    return chunking.excess_bytes(array.shape, array.chunks, dtype.itemsize)
 
 
 def _dimensions(node: Node) -> list[str | None]:

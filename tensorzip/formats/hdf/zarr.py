@@ -19,9 +19,10 @@ from tensorzip.formats.common.arrays import user_shape, valid_extremes
 from tensorzip.formats.common.options import ReadOptions, WriteOptions
 from tensorzip.formats.common.sinks import attachment_bytes, user_blocks
 from tensorzip.formats.common.sources import FileSource, chunked
-from tensorzip.formats.hdf import structure, zarr_store
+from tensorzip.formats.hdf import chunking, structure, zarr_store
 from tensorzip.formats.hdf.zarr_store import DOCUMENTS, inexact_codecs, is_array, main_of
 
+_NEW_CHUNKS = "its chunks are tiny or nearly all padding, so it comes back in others"
 # So many of a group's arrays are asked whether one of them is a coordinate.
 _NEIGHBOURS = 256
 
@@ -60,6 +61,8 @@ def read(path: Path, options: ReadOptions) -> FileSource:
         array = _open(folder, "r")
         variable = replace(_describe(folder, documents, array, options), name=name)
     notes += [f"comes back without the codecs {listing(sorted(others))}"] if others else []
+    if zarr_store.has_wasteful_chunks(main_of(documents), variable.dtype):
+        notes.append(_NEW_CHUNKS)
     notes += [f"kept exactly, as not data (--variable {folder.name} overrides)"] * variable.exact
     kept = {"documents": json.dumps(texts, separators=(",", ":")).encode()}
     samples = chunked(_ZarrReader(array), variable, array.chunks)
@@ -171,25 +174,29 @@ def _restore(stored: dict[str, Any], variable: Variable, path: Path, notes: list
         texts.pop(".zarray", None)  # Only one description is checked, so only that is written.
     main = json.loads(texts[name])
     checks.check_stored(tuple(main["shape"]) == variable.full_shape, "Zarr shape")
-    is_vast = zarr_store.has_vast_chunks(main, variable.samples, variable.dtype.itemsize)
-    if variable.region or is_vast or inexact_codecs(main):
-        main["shape"] = variable.shape
-        main |= _plain_codecs(name) if is_vast or inexact_codecs(main) else {}
-        if is_vast:
-            sides = structure.new_chunks(variable)
-            grid = {"name": "regular", "configuration": {"chunk_shape": sides}}
-            main |= {"chunks": sides} if name == ".zarray" else {"chunk_grid": grid}
-            notes.append("the chunks were far larger than the array, and are smaller now")
+    changes: dict[str, Any] = {"shape": variable.shape} if variable.region else {}
+    if inexact_codecs(main):
+        changes |= _plain_codecs(name)
+    if zarr_store.has_wasteful_chunks(main | changes, variable.dtype):
+        changes |= _plain_codecs(name) | _plain_chunks(name, variable)
+        notes.append(_NEW_CHUNKS)
+    if changes:
+        main |= changes
         texts[name] = json.dumps(main, indent=2)
     checks.check_stored(not inexact_codecs(main), "list of Zarr codecs")
     for name, text in texts.items():
         (path / name).write_bytes(text.encode())
     array = _open(path, "r+")
-    opened = {"chunks": array.shards or array.chunks}
-    is_vast = zarr_store.has_vast_chunks(opened, variable.samples, array.dtype.itemsize)
-    fits = min(array.chunks) > 0 and not is_vast
+    chunks = array.shards or array.chunks
+    fits = min(chunks) > 0 and not chunking.is_wasteful(array.shape, chunks, array.dtype.itemsize)
     checks.check_stored(fits and array.dtype.itemsize == variable.dtype.itemsize, "Zarr layout")
     return array
+
+
+def _plain_chunks(document: str, variable: Variable) -> dict[str, Any]:
+    chunks = structure.new_chunks(variable)
+    grid = {"name": "regular", "configuration": {"chunk_shape": chunks}}
+    return {"chunks": chunks} if document == ".zarray" else {"chunk_grid": grid}
 
 
 def _plain_codecs(document: str) -> dict[str, Any]:

@@ -1,11 +1,10 @@
 """What the files of a local Zarr store say, read without the library."""
 
 import json
-import math
 import operator
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from tensorzip.formats.common import cf, checks
+from tensorzip.formats.hdf import chunking
 
 DOCUMENTS = ("zarr.json", ".zarray", ".zattrs")
 # Codecs that change no sample and run no code. Others, such as pickle, are never written.
@@ -20,9 +20,8 @@ _EXACT_CODECS = {
     "adler32", "blosc", "bytes", "bz2", "crc32", "crc32c", "fletcher32", "gzip", "lz4", "lzma",
     "sharding_indexed", "shuffle", "transpose", "zlib", "zstd",
 }  # fmt: skip
-_CHUNK_BYTES = 256 << 20
 _CHUNK_KEY = re.compile(r"(c|\d+)([./]\d+)*")
-_FAULTS = (OSError, ValueError, LookupError, TypeError, AttributeError)
+_FAULTS = (OSError, ValueError, LookupError, TypeError, AttributeError, ZeroDivisionError)
 
 
 def texts_in(folder: Path) -> dict[str, str]:
@@ -63,15 +62,9 @@ def comes_back_the_same(folder: Path) -> bool:
         documents = documents_in(folder)
         array = array_of(folder.name, documents)
         fits = checks.fits_variable(array.shape, array.dtype)
-        main, size = main_of(documents), array.dtype.itemsize
-        return fits and not inexact_codecs(main) and not has_vast_chunks(main, array.size, size)
+        main = main_of(documents)
+        return fits and not (inexact_codecs(main) or has_wasteful_chunks(main, array.dtype))
     return True  # The reader reports what is wrong.
-
-
-def has_vast_chunks(document: Any, samples: int, itemsize: int) -> bool:
-    """Whether a chunk or shard is out of all proportion to its array. Each is made in memory."""
-    sides = document.get("chunks") or document["chunk_grid"]["configuration"]["chunk_shape"]
-    return math.prod(sides) * itemsize > max(_CHUNK_BYTES, 8 * samples * itemsize)
 
 
 def inexact_codecs(document: Any) -> set[str]:
@@ -86,6 +79,26 @@ def inexact_codecs(document: Any) -> set[str]:
         names |= own - _EXACT_CODECS - ({"delta"} if _is_on_integers(settings) else set())
         names |= inexact_codecs(codec.get("configuration", {}))
     return names
+
+
+def has_wasteful_chunks(main: dict[str, Any], dtype: np.dtype) -> bool:
+    """Whether the chunks of an array's document, or those inside its shards, are not written."""
+    shapes = (_outer_chunks(main), *_inner_chunks(main))
+    return any(chunking.is_wasteful(main["shape"], each, dtype.itemsize) for each in shapes)
+
+
+def _outer_chunks(main: dict[str, Any]) -> Any:
+    return (
+        main["chunk_grid"]["configuration"]["chunk_shape"]
+        if "chunk_grid" in main
+        else main["chunks"]
+    )
+
+
+def _inner_chunks(settings: dict[str, Any]) -> Iterator[Any]:
+    for codec in settings.get("codecs") or ():
+        if isinstance(codec, dict) and "chunk_shape" in (inner := codec.get("configuration", {})):
+            yield from (inner["chunk_shape"], *_inner_chunks(inner))
 
 
 def _is_on_integers(settings: Any) -> bool:
@@ -139,10 +152,10 @@ def parts_of(folder: Path) -> Callable[[Path], bool]:
     """Tells whether a path in an array's folder is a document, a chunk or a folder of chunks."""
     try:
         main = main_of(documents_in(folder))
-        chunks = main.get("chunks") or main["chunk_grid"]["configuration"]["chunk_shape"]
+        chunks = _outer_chunks(main)
         counts = [-(-n // side) for n, side in zip(main["shape"], chunks, strict=True)]
         is_prefixed = "chunks" not in main and main["chunk_key_encoding"]["name"] != "v2"
-    except (*_FAULTS, ZeroDivisionError):
+    except _FAULTS:
         counts, is_prefixed = None, False
 
     def is_part(path: Path) -> bool:

@@ -1,0 +1,89 @@
+"""Archives to mutate: those of the first release, and fresh ones of every kind of source."""
+
+import tempfile
+from functools import cache
+from pathlib import Path
+
+import h5py
+import netCDF4
+import nibabel
+import nrrd
+import numpy as np
+import tifffile
+import zarr
+from container.parts import Parts
+from golden.files import FOLDER, VALID
+from golden.valid_cases import encoded, from_file, waves, write_sources
+from PIL import Image
+
+from tensorzip import formats
+from tensorzip.formats import opaque
+
+
+@cache
+def golden_seeds():
+    return [Parts.of(path.read_bytes()) for path in VALID]
+
+
+@cache
+def format_seeds():
+    """Archives whose metadata and attachments a format's writer uses."""
+    older = sorted((FOLDER.parent / "formats" / "version1").glob("*.tzp"))
+    archives = [path.read_bytes() for path in older]
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        write_sources(folder)
+        write_pictures(folder)
+        write_volumes(folder)
+        archives += [from_file(path) for path in sorted(folder.iterdir())]
+        with opaque.carried(folder / "scan.raw", "a seed") as source:
+            archives.append(encoded(source))
+        with formats.open_source(folder / "stack.tif") as source:
+            archives.append(encoded(source, lossless=True))
+    golden = [each for each in golden_seeds() if each.header.description.format != "array"]
+    return golden + list(map(Parts.of, archives))
+
+
+def write_pictures(folder):
+    values = waves((3, 20, 24), "u1", 100)
+    colours = np.moveaxis(values, 0, -1)
+    for suffix in ("png", "bmp", "ppm"):
+        Image.fromarray(colours).save(folder / f"picture.{suffix}")
+    grey = {"photometric": "minisblack"}
+    tifffile.imwrite(folder / "packed.tif", values, compression="zlib", predictor=True, **grey)
+    tifffile.imwrite(folder / "tiled.ome.tif", values, tile=(16, 16), byteorder=">", **grey)
+    tifffile.imwrite(folder / "planar.tif", values, photometric="rgb", planarconfig="separate")
+    (folder / "mixed" / "inner").mkdir(parents=True)
+    (folder / "mixed" / "inner" / "log.txt").write_text("text")
+    for number, plane in enumerate(values):
+        tifffile.imwrite(folder / "mixed" / f"{number}.tif", plane[number // 2 :])
+    frames = b"".join(b"FRAME\n" + plane.tobytes() for plane in values)
+    (folder / "clip.y4m").write_bytes(b"YUV4MPEG2 W24 H20 F25:1 Ip A1:1 Cmono XA=1\n" + frames)
+
+
+def write_volumes(folder):
+    values = waves((6, 12, 16), "f4")
+    nibabel.save(nibabel.Nifti2Image(values, np.eye(4)), folder / "second.nii.gz")
+    fields = {"space": "RAS", "space directions": np.eye(3), "encoding": "ascii", "note": "x"}
+    nrrd.write(str(folder / "text.nrrd"), values, fields)
+    np.savez_compressed(folder / "packed.npz", first=values, second=values[0, 0])
+    zarr.create_array(
+        folder / "old.zarr", data=waves((6, 24, 32)), chunks=(4, 24, 16), zarr_format=2
+    )
+    zarr.create_array(folder / "shards.zarr", data=values, chunks=(3, 6, 8), shards=(6, 12, 8))
+    with netCDF4.Dataset(folder / "classic.nc", "w", format="NETCDF3_CLASSIC") as file:
+        for name, length in zip("tyx", (None, 12, 16), strict=True):
+            file.createDimension(name, length)
+        file.createVariable("t", "f8", ("t",))[:] = np.arange(6)
+        file.createVariable("field", "f4", tuple("tyx"))[:] = values
+        file["field"].actual_range = [values.min(), values.max()]
+    with h5py.File(folder / "rich.h5", "w", userblock_size=512) as file:
+        field = file.create_dataset(
+            "field", data=values, chunks=(2, 6, 8), maxshape=(None, 12, 16), compression="gzip"
+        )
+        file.create_dataset("table", data=np.zeros(3, "i2,S4,(2,)f4"), chunks=2, maxshape=None)
+        file.create_dataset("names", data=["a", "bc"], chunks=1, maxshape=(None,))
+        file["x"], file["hard"], file["kind"] = np.arange(16.0), field, np.dtype("i4")
+        file["x"].make_scale("x")
+        field.dims[2].attach_scale(file["x"])
+        file.attrs.update(whole=field.ref, part=field.regionref[1:3], empty=h5py.Empty("f4"))
