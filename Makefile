@@ -26,12 +26,13 @@ demo: $(VENV)/installed
 test: $(VENV)/installed-dev
 	$(BIN)/python -m pytest -q
 
-# The tests with every dependency and extra at exactly its lower bound.
+# mypy and the tests, with every dependency and extra at exactly its lower bound.
 LOWEST := build/lowest
 test-lowest:
 	$(PYTHON) -m venv --clear $(LOWEST)
 	sed -n '/^dependencies/,/^all /p' pyproject.toml | grep -oE '[^"]+>=[^"]+' | sed 's/>=/==/' > $(LOWEST)/pins.txt
 	$(LOWEST)/bin/python -m pip install --quiet --requirement $(LOWEST)/pins.txt --editable ".[dev]"
+	$(LOWEST)/bin/mypy --cache-dir $(LOWEST)/mypy
 	$(LOWEST)/bin/python -m pytest -q
 
 # Hostile files against a copy of the package whose kernels have AddressSanitizer.

@@ -47,7 +47,7 @@ def read(path: Path, options: ReadOptions) -> FileSource:
 def read_header(file: IO[bytes]) -> tuple[Shape, bool, np.dtype]:
     """The shape, whether it is in Fortran order, and the dtype."""
     is_first = npy_format.read_magic(file) == (1, 0)
-    parse = npy_format.read_array_header_1_0 if is_first else npy_format.read_array_header_2_0
+    parse: Any = npy_format.read_array_header_1_0 if is_first else npy_format.read_array_header_2_0
     with warnings.catch_warnings(
         action="ignore", category=UserWarning
     ):  # NumPy warns of headers from Python 2.

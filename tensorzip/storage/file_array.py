@@ -85,7 +85,7 @@ def _read_blocks(file: FileIO, starts: Iterable[int], blocks: np.ndarray, stride
         return
     rows = min(length, max(1, WINDOW_BYTES // strides[0]))
     buffer = np.empty(_span((rows, *inner), strides), np.uint8)
-    window = np.ndarray((rows, *inner), blocks.dtype, buffer, 0, strides)
+    window: np.ndarray = np.ndarray((rows, *inner), blocks.dtype, buffer, 0, strides)
     for start, block in zip(starts, blocks, strict=True):
         for row in range(0, length, rows):
             count = min(rows, length - row)

@@ -117,7 +117,8 @@ def _likely_step(model: Model, budget: float, unit: float) -> float:
         numbers = [core, *(np.tril(factor, -1) * weights for factor, weights in weighted)]
     squares = np.sort(np.square(np.concatenate([each.reshape(-1) for each in numbers])))
     errors = np.cumsum(squares) + squares * np.arange(len(squares))[::-1]
-    level = max(np.interp(AIM * budget, errors, squares, left=0), AIM * budget / len(squares))
+    level = float(np.interp(AIM * budget, errors, squares, left=0))
+    level = max(level, AIM * budget / len(squares))
     return math.sqrt(level / USUAL_ERROR)
 
 

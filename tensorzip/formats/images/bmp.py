@@ -46,7 +46,9 @@ class _Header(NamedTuple):
     def pixels(self, rows: np.ndarray) -> np.ndarray:
         """A view of the samples in rows of bytes: from the top down, and red first."""
         size = self.bits // 8
-        pixels = np.ndarray((len(rows), self.width, size), "u1", rows, 0, (self.row_bytes, size, 1))
+        pixels: np.ndarray = np.ndarray(
+            (len(rows), self.width, size), "u1", rows, 0, (self.row_bytes, size, 1)
+        )
         return (pixels[..., 2::-1] if size > 1 else pixels[..., 0])[:: -np.sign(self.height)]
 
     def spare(self) -> np.ndarray:
