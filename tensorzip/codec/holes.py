@@ -87,8 +87,7 @@ def fill_smoothly(values: np.ndarray, holes: np.ndarray) -> None:
 
 def _around(values: np.ndarray, axis: int) -> np.ndarray:
     """A view of three axes, of which `axis` is the middle one."""
-    before: int = math.prod(values.shape[:axis])
-    return values.reshape(before, values.shape[axis], -1, copy=False)
+    return np.reshape(values, (math.prod(values.shape[:axis]), values.shape[axis], -1), copy=False)
 
 
 def blank(variable: Variable) -> float:
