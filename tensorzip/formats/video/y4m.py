@@ -78,7 +78,8 @@ class Y4mSource(OpenedSource):
             raise InputError("the video has no frames: export it again")
 
     def attachments(self) -> Mapping[str, BinaryIO]:
-        if self._is_fresh:
+        # A file can be scanned for its markers. Scanning a pipe would use up its frames.
+        if self._is_fresh and self._first_frame is not None:
             deque(self.slabs(0), maxlen=0)
         has_parameters = set(self._markers) - {_MARKER.decode(), ""}
         return (
