@@ -37,10 +37,11 @@ def compress(
 ) -> bytes:
     """Compress an array of up to 32 axes.
 
-    `options` are named like the flags of `tensorzip encode`: one of `psnr`, `rmse`, `rel_error`,
-    `ratio`, `size` and `ranks`; `max_error` or `lossless`; `effort`; `fill_value`; and with `ranks`
-    also `tile`, `model`, `blocks`, `quantizer`, `core_bits`, `factor_bits`, `init`, `max_iter`,
-    `tol` and `seed`. Ranks follow the array's shape. Notes come as TensorzipWarning.
+    `options` are named like the flags of `tensorzip encode`: one of `noise`, `psnr`, `rmse`,
+    `rel_error`, `max_rel_error`, `ratio`, `size` and `ranks`; `max_error` or `lossless`; `effort`;
+    `fill_value`; and with `ranks` also `tile`, `model`, `blocks`, `quantizer`, `core_bits`,
+    `factor_bits`, `init`, `max_iter`, `tol` and `seed`. With no target, the RMSE is a quarter of
+    the array's own noise. Ranks follow the array's shape. Notes come as TensorzipWarning.
 
     `scheduler` is the address of a Dask cluster to work on, or a `distributed.Client`. For a Dask
     array it defaults to the current client, if there is one.
