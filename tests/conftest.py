@@ -4,6 +4,11 @@ import sys
 
 import pytest
 from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
+
+# Hypothesis also draws the constants of whichever project modules are imported, so that a test's
+# examples would depend on the tests before it and on every edit. No setting turns this off.
+providers.is_local_module_file = lambda path: False
 
 # HYPOTHESIS_PROFILE=hunt tries many fresh examples instead of the same few.
 settings.register_profile(

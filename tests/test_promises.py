@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 import pytest
-from encoder.cases import EFFORTS, bits_of, cases, compress, errors_of, round_trip
+from encoder.cases import EFFORTS, Case, bits_of, cases, compress, errors_of, round_trip
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -67,6 +67,13 @@ def test_a_size_is_never_exceeded_and_a_refusal_names_one_that_works(case, effor
         value = (int if in_bytes else float)(re.search(f"--{name} (.+)", str(error))[1])
         data, _ = round_trip(array, effort=effort, **{name: value}, **options)
     assert len(data) <= (value if in_bytes else array.nbytes / value)
+
+
+@pytest.mark.parametrize("content", ["smooth", "noise", "saturated"])
+def test_a_tiny_array_meets_a_size_that_its_lossless_form_meets(content):
+    array, options = Case((12, 12, 1, 1), "u1", content, scale=1, holes="fill").build()
+    size = len(compress(array, lossless=True, **options))
+    assert len(round_trip(array, size=size, **options)[0]) <= size
 
 
 @given(ordinary, efforts, st.floats(0.05, 0.6))

@@ -14,6 +14,8 @@ from tensorzip.core.noise import Noise
 from tensorzip.core.regions import Box
 
 LARGEST_RANGE = 1.7e308
+LEAST_CHANNEL_BYTES = 1024
+"""A smaller channel gets no row, as the rows could make a file larger than its lossless form."""
 
 
 class Worst(NamedTuple):
@@ -108,7 +110,7 @@ class Ledger:
             and self._noises
             and axis is not None
             and not self._start
-            and variable.shape[axis] <= MOST_CHANNELS
+            and variable.shape[axis] <= min(MOST_CHANNELS, variable.nbytes / LEAST_CHANNEL_BYTES)
         ):
             levels, ratios = self._noises[0].levels, self._ratios(0)
             channels += map(self._channel, self.tables[0].T, levels, ratios)
