@@ -126,8 +126,7 @@ class Differences:
         assert axis is not None
         with np.errstate(all="ignore"):
             steps = np.diff(self._runs[axis], axis=0)
-        signs = np.sign(steps)
-        if not (np.abs(signs.sum(axis=0)) == len(steps))[~np.isnan(signs).any(axis=0)].all():
+        if not _are_in_order(np.sign(steps), self._places[axis]):
             return math.inf
         groups, count = self._groups(axis)
         gaps = np.full(count + 2, np.inf)
@@ -170,6 +169,15 @@ class Differences:
     def _bin_width(self, axis: int) -> int:
         length = self._shape[axis]
         return 1 if length <= FEW_CHANNELS else -(-POINTS_A_BIN * length // self._places.shape[1])
+
+
+def _are_in_order(signs: np.ndarray, places: np.ndarray) -> bool:
+    """Whether the runs that holes cut least each go one way. `signs` has a row for each step."""
+    known = np.count_nonzero(~np.isnan(signs), axis=0)
+    if (most := known.max()) > 1:
+        return bool((np.abs(np.nansum(signs[:, known == most], axis=0)) == most).all())
+    # One step shows no order, so the steps that start at the same index must agree instead.
+    return not np.isin(places[signs[0] > 0], places[signs[0] < 0]).any()
 
 
 def _typical(

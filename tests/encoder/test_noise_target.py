@@ -169,3 +169,19 @@ def test_a_loss_that_saves_under_a_fifth_is_not_taken():
     array = random().poisson(3, (16, 64, 64)).astype("u1") + 10
     np.testing.assert_array_equal(decoded(array), array)
     assert summary(compress(array)).channels[0].noise == pytest.approx(3**0.5, rel=0.15)
+
+
+@pytest.mark.parametrize("empty", [[2], [2, 3]])
+def test_empty_levels_do_not_make_the_others_look_ordered(empty):
+    array = random().normal(size=(6, 30, 30))
+    array[empty] = np.nan
+    errors = np.delete(decoded(array) - array, empty, axis=0)
+    assert 0.15 < rms(errors, (1, 2)).min() <= rms(errors, (1, 2)).max() <= 0.25 * ESTIMATE
+
+
+@pytest.mark.parametrize("empty", [[2], [2, 3]])
+def test_levels_stay_in_order_beside_empty_ones(empty):
+    steps = random().uniform(0.02, 0.05, (6, 30, 30)) * np.geomspace(1, 30, 6)[:, None, None]
+    array = np.cumsum(steps, axis=0) + random(1).normal(size=(30, 30))
+    array[empty] = np.nan
+    assert not (np.diff(decoded(array), axis=0) <= 0).any()
