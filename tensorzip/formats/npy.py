@@ -39,7 +39,7 @@ def read(path: Path, options: ReadOptions) -> FileSource:
     source = content.source(Description("npy", (variable,), metadata), offset, dtype)
     if more := content.size() - offset - variable.nbytes:
         source.notes = [f"the {more:,} bytes that follow the first array are kept exactly"]
-    elif header == _usual_header(variable, dtype):
+    elif header == usual_header(variable, dtype):
         source.kept = {}
     return source
 
@@ -79,10 +79,14 @@ def write_stream(source: Source, stream: Any) -> list[str]:
     return []
 
 
-def write_variable(stream: Any, source: Source, index: int, big_endian: object) -> None:
+def write_variable(
+    stream: Any, source: Source, index: int, big_endian: object, header: bytes = b""
+) -> None:
+    """`header` is the source's own, which is written if it still describes the variable."""
     variable = source.description.variables[index]
     dtype = checks.with_byte_order(variable.dtype, big_endian)
-    stream.write(_usual_header(variable, dtype))
+    usual = usual_header(variable, dtype)
+    stream.write(header if header and _stored_fields(header) == _stored_fields(usual) else usual)
     if not (variable.transposed and variable.colour):
         write_samples(stream, source, dtype, index)
         return
@@ -93,7 +97,15 @@ def write_variable(stream: Any, source: Source, index: int, big_endian: object) 
                 write_array(stream, plane[box], dtype)
 
 
-def _usual_header(variable: Variable, dtype: np.dtype) -> bytes:
+def _stored_fields(header: bytes) -> tuple[Shape, bool, np.dtype]:
+    file = io.BytesIO(header)
+    with checks.reading("the stored .npy header"):
+        fields = read_header(file)
+    checks.check_stored(file.tell() == len(header), ".npy header")
+    return fields
+
+
+def usual_header(variable: Variable, dtype: np.dtype) -> bytes:
     header, shape = io.BytesIO(), tuple(map(int, user_shape(variable)))
     fields = {"descr": dtype.str, "fortran_order": variable.transposed, "shape": shape}
     npy_format.write_array_header_1_0(header, fields)

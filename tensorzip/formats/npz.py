@@ -49,7 +49,7 @@ def read(path: Path, options: ReadOptions) -> FileSource:
         if not all(_is_inside(member.filename) for member in members.values()):
             raise InputError("an array's name leads outside the archive; leave out --variable")
         choice = selection.choose(arrays, options)
-        variables, samples, big_endian = [], [], []
+        variables, samples, big_endian, own_headers = [], [], [], {}
         for name, exact in choice.variables.items():
             header = headers[name]
             assert header is not None
@@ -58,6 +58,9 @@ def read(path: Path, options: ReadOptions) -> FileSource:
             variables.append(variable)
             samples.append(_samples(archive, members[name], variable, dtype, start))
             big_endian += [name] * checks.is_big_endian(dtype)
+            with archive.open(members[name]) as file:
+                if (own := file.read(start)) != npy.usual_header(variable, dtype):
+                    own_headers[members[name].filename] = own.decode("latin-1")
         others = cleanup.enter_context(scratch_file())
         layout: list[list[str | int | None]] = []
         for name, member in members.items():
@@ -71,6 +74,7 @@ def read(path: Path, options: ReadOptions) -> FileSource:
         metadata = checks.without_defaults(
             deflate=any(member.compress_type for member in members.values()),
             big_endian=big_endian,
+            headers=own_headers,
             members=has_others and layout,
             comment=archive.comment.decode("latin-1"),
         )
@@ -169,8 +173,9 @@ def write(source: Source, path: Path, options: WriteOptions) -> list[str]:
             checks.check_stored(_is_inside(name), "name of an array")
             if size is None and name in pending[written : written + 1]:
                 big_endian = name.removesuffix(".npy") in metadata.get("big_endian", ())
+                header = metadata.get("headers", {}).get(name, "").encode("latin-1")
                 with archive.open(name, "w", force_zip64=True) as file:
-                    npy.write_variable(file, source, written, big_endian)
+                    npy.write_variable(file, source, written, big_endian, header)
                 written += 1
             elif size is not None and others is not None:
                 with archive.open(name, "w", force_zip64=True) as file:

@@ -48,6 +48,21 @@ def test_npz_keeps_every_member(tmp_path, save):
             np.testing.assert_array_equal(result[name], array, strict=True)
 
 
+def test_npz_keeps_the_header_of_an_older_numpy(tmp_path):
+    text = b"{'descr': '<i2', 'fortran_order': False, 'shape': (9L, 9L, 9L), }".ljust(69) + b"\n"
+    member = b"\x93NUMPY\1\0\x46\0" + text + noise((9, 9, 9), "<i2").tobytes()
+    with zipfile.ZipFile(tmp_path / "a.npz", "w") as archive:
+        archive.writestr("a.npy", member)
+    decoded = Decoded(tmp_path / "a.npz")
+    with zipfile.ZipFile(decoded.write(tmp_path)) as archive:
+        assert archive.read("a.npy") == member
+    # The header no longer describes the samples, as when a region is decoded.
+    headers = decoded.description.metadata["headers"]
+    headers["a.npy"] = headers["a.npy"].replace("(9L", "(8L")
+    with np.load(decoded.write(tmp_path)) as result:
+        assert result["a"].shape == (9, 9, 9)
+
+
 def test_npz_variable_and_hostile_names(tmp_path):
     np.savez(tmp_path / "a.npz", u=noise((9, 9, 9), "f4"), v=noise((9, 9, 9), "f4"), dt=1.5)
     with pytest.raises(InputError, match="u, v"):
