@@ -6,7 +6,7 @@ it, before its samples are paired.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,8 @@ from tensorzip.container.trailer import Summary
 from tensorzip.core.dataset import Slab, Source, Variable
 from tensorzip.decoder.archive import Archive
 from tensorzip.encoder.ledger import Ledger
+from tensorzip.formats import opaque
+from tensorzip.formats.common.sinks import WRITE_BYTES
 from tensorzip.parallel.workers import Workers
 
 WORST_VARIABLES = 3
@@ -64,6 +66,18 @@ def compare(
     )
     report = replace(Report.of(container), description=description, summaries=tuple(summaries))
     return Comparison(report, [frames for _, frames in worst], len(ranked))
+
+
+def compare_carried(container: Container, original: BinaryIO, workers: Workers) -> Report:
+    """A carried file has no errors to measure: it is its original, or it is not."""
+    with Archive(container, workers) as archive:
+        content = opaque.content(archive)
+        while piece := original.read(WRITE_BYTES):
+            if content.read(len(piece)) != piece:
+                break
+        if piece or content.read(1):
+            raise wrong_original("other content")
+    return Report.of(container)
 
 
 def _worth_ranking(variables: Sequence[Variable]) -> set[int]:

@@ -1,22 +1,24 @@
 """The `stats` command, which reports the size and the error of .tzp files."""
 
 import os
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import BinaryIO
 
 import click
 
 from tensorzip.cli import options, stored, summaries, terminal
 from tensorzip.cli.batch import Job, Outcome, run_jobs
-from tensorzip.cli.inputs import PIPE, Input, find_archives
+from tensorzip.cli.inputs import PIPE, Input, find_archives, stdin
 from tensorzip.cli.outputs import plot_paths
 from tensorzip.cli.staging import Stager
-from tensorzip.cli.trees import is_tzp
+from tensorzip.cli.trees import Role, is_tzp
 from tensorzip.container.reader import Container
 from tensorzip.container.report import Report
-from tensorzip.core.dataset import Source
+from tensorzip.core.dataset import CONTENT, Source
 from tensorzip.core.versions import MAGIC
 from tensorzip.errors import ArgumentError, InputError
 from tensorzip.formats.common.options import ReadOptions
@@ -95,6 +97,18 @@ def _is_original(argument: str, recursive: bool) -> bool:
     return True
 
 
+@contextmanager
+def _open_bytes(original: Input, container: Container) -> Iterator[BinaryIO]:
+    """The original of a carried file or link."""
+    if original.is_pipe:
+        yield stdin()
+        return
+    is_link = container.description.metadata.get("link") and original.path.is_symlink()
+    carried = replace(original, role=Role.LINK if is_link else Role.CARRIED)
+    with carried.open_source(ReadOptions()) as source:
+        yield source.attachments()[CONTENT]
+
+
 @dataclass(frozen=True)
 class _Reporter:
     original: Input | None
@@ -119,8 +133,13 @@ class _Reporter:
         self, container: Container, original: Input, plot: Path | None, workers: Workers
     ) -> tuple[Report, str]:
         """Compare with the original. Return the report, and a line about the plot if one is due."""
-        from tensorzip.analysis.compare import compare
+        from tensorzip.analysis.compare import compare, compare_carried
 
+        if container.description.is_opaque:
+            if plot:
+                raise InputError("it is a carried file, with no samples to plot; leave out --plot")
+            with _open_bytes(original, container) as content:
+                return compare_carried(container, content, workers), ""
         with self._open_original(original, container) as source:
             comparison = compare(container, source, workers, by_frame=bool(plot))
         if not plot:

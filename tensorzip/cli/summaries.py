@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tensorzip.cli.terminal import escaped, size_text, table
+from tensorzip.core.settings import DEFAULT_NOISE
 
 Values = Mapping[str, Any]
 
@@ -43,14 +44,20 @@ def one_line(values: Values, choice: str = "") -> str:
         _axes(values) if values["ranks"] or not variables else "",
         size_text(values["bytes"] - tracks),
         _ratio(values["ratio"]),
-        *_quality(values, with_psnr=not (follows_noise and values["error_over_noise"])),
     ]
+    choice = _main_choices(choice, values) if variables else choice
+    # Where the choice states the error of several variables, none of them stands out.
+    if variables and choice and (values["error_over_noise"] or 0) <= DEFAULT_NOISE:
+        which = f" ({_count(variables)})"
+    else:
+        phrases += _quality(values, with_psnr=not (follows_noise and values["error_over_noise"]))
+        which = _which_variable(values)
     clauses: list[Any] = [
-        ", ".join(filter(None, phrases)) + _which_variable(values),
+        ", ".join(filter(None, phrases)) + which,
         tracks and f"plus {size_text(tracks)} of audio and subtitles",
         file_ratio >= 1 and f"{_ratio(file_ratio)} against the source file",
         0 < file_ratio < 1 and f"the file grew, {_growth(values)}",
-        choice and f"chose {_main_choices(choice)}",
+        choice and f"chose {choice}",
     ]
     return "; ".join(filter(None, clauses))
 
@@ -64,18 +71,25 @@ def page(values: Values) -> list[str]:
         ("settings", values["settings"] or "defaults"),
         ("bytes", f"{values['bytes']:,}"),
         ("tracks", values["track_bytes"] and f"{values['track_bytes']:,} of those bytes"),
-        ("ratio", f"{_ratio(values['ratio'])} against {values['raw_bytes']:,} bytes of samples"),
+        (
+            "ratio",
+            values["ratio"]
+            and f"{_ratio(values['ratio'])} against {values['raw_bytes']:,} bytes of samples",
+        ),
         (
             "file ratio",
             file_ratio
             and f"{_ratio(file_ratio)} against the source's {values['source_bytes']:,}"
             + ", so the file grew" * (file_ratio < 1),
         ),
+    ]
+    if not variables:
+        proof = ", and the same as the original" * values["measured"]
+        return _labelled([*rows, ("content", f"carried exactly{proof}")])
+    rows += [
         ("bits/sample", _number(values["bits_per_sample"])),
         ("errors", "measured now" if values["measured"] else "as the encoder measured them"),
     ]
-    if not variables:
-        return _labelled(rows)
     details = [
         ("worst" if variables[1:] else "variable", values["variable"]),
         ("shape", f"{_joined(values['shape'], ' × ')} ({', '.join(values['axes'])})"),
@@ -152,22 +166,26 @@ def _quality(values: Values, with_psnr: bool) -> list[str]:
 
 def _which_variable(values: Values) -> str:
     variables = values.get("variables", ())
+    if not variables:
+        return ""
+    worst = f"{values['variable']}, the worst of " * any(each["max_error"] for each in variables)
+    return f" ({worst}{_count(variables)})"
+
+
+def _count(variables: Sequence[Values]) -> str:
     exact = sum(each["max_error"] == 0 for each in variables)
-    if exact == len(variables):
-        return f" ({exact} variables)" if exact else ""
-    also = f", with {exact} exact" if exact else ""
-    return f" ({values['variable']}, the worst of {len(variables)} variables{also})"
+    return f"{len(variables)} variables" + f", {exact} exact" * (0 < exact < len(variables))
 
 
 def _growth(values: Values) -> str:
     return f"from {size_text(values['source_bytes'])} to {size_text(values['bytes'])}"
 
 
-def _main_choices(choice: str) -> str:
+def _main_choices(choice: str, values: Values) -> str:
     """Of several choices, name those with a loss. The line counts the exact variables already."""
-    choices = choice.split("; ")
-    lossy = [each for each in choices if not each.startswith("lossless")]
-    return " and ".join(lossy) or ("lossless" if choices[1:] else choice)
+    if choice and not any(each["max_error"] for each in values["variables"]):
+        return "lossless"
+    return " and ".join(each for each in choice.split("; ") if not each.startswith("lossless"))
 
 
 def _labelled(rows: Sequence[tuple[str, Any]]) -> list[str]:
@@ -191,7 +209,7 @@ def _error_table(variables: Sequence[Values]) -> list[str]:
 
 def _psnr(values: Values) -> str:
     if values.get("psnr") is None:
-        return "exact" if values.get("max_error") == 0 else "undefined"
+        return "exact" if values.get("max_error", 0) == 0 else "undefined"
     return f"{values['psnr']:.2f} dB"
 
 

@@ -39,7 +39,7 @@ class Report:
             "bytes": self.size,
             "track_bytes": self.track_bytes,
             "raw_bytes": raw,
-            "ratio": raw / sample_bytes,
+            "ratio": raw / sample_bytes if raw else None,
             "bits_per_sample": 8 * sample_bytes / samples if samples else None,
             "source": description.name,
             "source_format": description.format,

@@ -35,19 +35,19 @@ def read_link(path: Path) -> FileSource:
 
 def write(source: Source, path: Path, options: WriteOptions) -> list[str]:
     if source.description.metadata.get("link"):
-        os.symlink(os.fsdecode(_content(source).read(WRITE_BYTES)), path)
+        os.symlink(os.fsdecode(content(source).read(WRITE_BYTES)), path)
         return []
     with open(path, "wb") as file:
         return write_stream(source, file)
 
 
 def write_stream(source: Source, stream: BinaryIO) -> list[str]:
-    shutil.copyfileobj(_content(source), stream, WRITE_BYTES)
+    shutil.copyfileobj(content(source), stream, WRITE_BYTES)
     return []
 
 
-def _content(source: Source) -> BinaryIO:
-    content = attachment(source, CONTENT)
-    if content is None:
+def content(source: Source) -> BinaryIO:
+    stream = attachment(source, CONTENT)
+    if stream is None:
         raise DamagedError("the file's content is lost")
-    return content
+    return stream

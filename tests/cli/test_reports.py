@@ -57,8 +57,28 @@ def test_many_variables_and_choices_make_a_short_line(run):
     ]
     np.savez("a.npz", **{f"v{n}": kinds[n % 3]() for n in range(30)})
     line = run("encode a.npz").stderr.splitlines()[-1]
-    assert "the worst of 30 variables, with 20 exact" in line and len(line) < 180
+    assert "(30 variables, 20 exact)" in line and len(line) < 130
     assert line.endswith("; chose an error of a quarter of the noise")
+    line = run("encode a.npz -f --psnr 30").stderr.splitlines()[-1]
+    assert "the worst of 30 variables" in line and "lossless" not in line
+
+
+def test_stats_of_a_carried_file_compare_its_bytes(run):
+    Path("tree").mkdir()
+    Path("tree/notes.txt").write_text("scanned twice\n" * 99)
+    np.save("tree/names.npy", ["a", "b"])
+    Path("tree/link").symlink_to("notes.txt")
+    run("encode tree -r --output-dir packed")
+    shown = run("stats packed -r").stdout + run("stats packed/notes.txt.tzp").stdout
+    assert "carried exactly" in shown and not re.search(r"undefined|\s0:1", shown)
+    assert stats(run, "packed/notes.txt.tzp")["ratio"] is None
+    for name in "notes.txt", "names.npy", "link":
+        assert "same as the original" in run(f"stats packed/{name}.tzp tree/{name}").stdout
+    piped = run("stats packed/notes.txt.tzp -", input=Path("tree/notes.txt").read_bytes())
+    assert "same as the original" in piped.stdout
+    assert "other content" in run("stats packed/notes.txt.tzp scan.npy", 1).stderr
+    assert "no samples" in run("stats packed/link.tzp tree/link --plot a.png", 1).stderr
+    assert "gone.txt" in run("stats packed/notes.txt.tzp gone.txt", 1).stderr
 
 
 @pytest.mark.parametrize("made", ["", "--rmse 40", "--ranks 2", "version 1"])
