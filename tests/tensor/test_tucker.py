@@ -5,6 +5,7 @@ import tensorly
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from tensorly.decomposition import tucker
+from threadpoolctl import threadpool_limits
 
 from tensorzip.tensor import INITS, hooi, hosvd
 
@@ -14,7 +15,8 @@ both = pytest.mark.parametrize("decompose", [hosvd, hooi])
 @pytest.mark.parametrize("shape", [(20, 24, 28), (30, 140, 160)])
 def test_hooi_agrees_with_tensorly(low_rank, error, shape):
     tensor, ranks = low_rank(shape, (16, 20, 20), noise=0.05), (5, 8, 7)
-    theirs = tensorly.tucker_to_tensor(tucker(tensor, ranks, n_iter_max=10, tol=1e-6))
+    with threadpool_limits(1):  # On a busy machine, the threads of its SVDs wait for seconds.
+        theirs = tensorly.tucker_to_tensor(tucker(tensor, ranks, n_iter_max=10, tol=1e-6))
     reference = np.linalg.norm(theirs - tensor) / np.linalg.norm(tensor)
     assert error(hooi(tensor, ranks, tol=0, max_iter=20), tensor) < reference * 1.002
     assert error(hooi(tensor, ranks), tensor) < reference * 1.02
