@@ -2,7 +2,7 @@
 
     python benchmarks/train_priors.py FOLDER
 
-The tables are cropped of the format: new ones need a new format version and new golden files.
+The tables are part of the format: new ones need a new format version and new golden files.
 The mix is random crops of the folder's arrays, in every orientation, plus synthetic fields.
 """
 
@@ -71,9 +71,17 @@ def train(arrays, rng):
             entropy.TALLY = tally = np.zeros(tables.PRIORS_SHAPE, np.uintc)
             tensorzip.compress(cropped, threads=1, **options)
             entropy.TALLY = None
-            # A long stream soon outgrows its priors, so it counts for less than its length.
-            total += tally / np.sqrt(1 + tally.sum(axis=1, keepdims=True) / 100)
-    total += 0.3 * 0.6 ** np.arange(total.shape[1])
+            total += weighted(tally)
+    return as_priors(total)
+
+
+def weighted(tally):
+    """A long stream soon outgrows its priors, so it counts for less than its length."""
+    return tally / np.sqrt(1 + tally.sum(axis=1, keepdims=True) / 100)
+
+
+def as_priors(total):
+    total = total + 0.3 * 0.6 ** np.arange(total.shape[1])
     seen = total.sum(axis=1, keepdims=True)
     shares = total / seen
     weight = np.minimum(

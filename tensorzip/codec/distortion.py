@@ -36,10 +36,14 @@ def total_distortion(parts: Iterable[Distortion]) -> Distortion:
 
 
 def errors_of(
-    original: np.ndarray, decoded: np.ndarray, holes: np.ndarray | None, work: type
+    original: np.ndarray,
+    decoded: np.ndarray,
+    holes: np.ndarray | None,
+    work: type,
+    out: np.ndarray | None = None,
 ) -> np.ndarray:
     with np.errstate(invalid="ignore", over="ignore"):
-        errors = np.subtract(decoded, original, dtype=work, order="C")
+        errors = np.subtract(decoded, original, out, dtype=work, order="C")
     if holes is not None:
         np.copyto(errors, 0, where=holes)
     return errors

@@ -20,6 +20,8 @@ class Effort:
     shortest_split: int = 8
     smallest_split: int = 1500
     """The least side, and the least volume, of a tile that may be split."""
+    tile_bits: float = 20
+    """What a tile's place in the tree and its ranks cost."""
     judge_learned: bool = False
     """Judge tiles by their cost with learned factors rather than with the DCT."""
     closeness: float = 0.5

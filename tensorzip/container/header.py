@@ -4,7 +4,7 @@ import json
 import math
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -18,8 +18,8 @@ from tensorzip.errors import DamagedError
 DTYPES = tuple(
     map(np.dtype, ["u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f2", "f4", "f8", "?"])
 )
-FASTEST_FIRST, TRANSPOSED, EXACT, NAMED_AXES, SCALED, MODELLED, STILL, UNITS, RANGED = (
-    1 << bit for bit in range(9)
+FASTEST_FIRST, TRANSPOSED, EXACT, NAMED_AXES, SCALED, MODELLED, STILL, UNITS, RANGED, MOVING = (
+    1 << bit for bit in range(10)
 )
 MOST_FILL_VALUES = 64
 
@@ -31,6 +31,8 @@ class Partition:
     brick: Shape
     model: Shape = ()
     """The shape that one model covers, if the variable has models. Bricks restart in each."""
+    may_move: bool = False
+    """Bricks may be far larger, since motion must be followed across them."""
 
     def bricks(self, shape: Shape) -> Grid:
         return Grid(shape, self.brick, self.model)
@@ -40,16 +42,19 @@ class Partition:
 
     def check(self, variable: Variable) -> None:
         limits.check_variable(variable)
-        limits.check(math.prod(self.brick), limits.BRICK_SAMPLES, "samples in a brick")
+        if self.may_move:
+            require(len(self.brick) == 3 and not self.model, "large bricks that cannot hold motion")
+            samples = replace(variable, shape=self.brick).samples
+            limits.check(samples, limits.MOVING_BRICK_SAMPLES, "samples in a brick")
+        else:
+            limits.check(math.prod(self.brick), limits.BRICK_SAMPLES, "samples in a brick")
         most = limits.BRICKS
         if self.model:
             small = limits.SMALL_BRICKS * self.models(variable.shape).count
             most = min(most, small + math.prod(variable.shape) // limits.SMALL_BRICK_SAMPLES)
         limits.check(self.bricks(variable.shape).count, most, "bricks", "use a larger --tile")
-        steps = max(variable.plane_steps)
         for cell in filter(None, (self.brick, self.model)):
-            for side, length, step in zip(cell, variable.shape, steps, strict=True):
-                require(side >= length or side % step == 0, "a cut through a chroma sample")
+            require(variable.can_be_cut(variable.shape, cell), "a cut through a chroma sample")
 
 
 def check_brick_count(variables: Sequence[Variable], partitions: Sequence[Partition]) -> None:
@@ -117,7 +122,7 @@ def _pack_variable(variable: Variable, partition: Partition) -> bytes:
     flags |= EXACT * variable.exact | NAMED_AXES * bool(variable.axes)
     flags |= SCALED * scaled | MODELLED * bool(partition.model)
     flags |= STILL * (variable.bits > 0 and not variable.video) | UNITS * bool(variable.units)
-    flags |= RANGED * bool(variable.valid_range)
+    flags |= RANGED * bool(variable.valid_range) | MOVING * partition.may_move
     kind = (DTYPES.index(variable.dtype), variable.bits, COLOURS.index(variable.colour))
     return b"".join(
         [
@@ -174,6 +179,6 @@ def _parse_variable(parser: Parser, version: Version) -> tuple[Variable, Partiti
         offset=offset,
         exact=bool(flags & EXACT),
     )
-    partition = Partition(brick, model)
+    partition = Partition(brick, model, bool(flags & MOVING))
     partition.check(variable)
     return variable, partition

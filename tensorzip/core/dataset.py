@@ -96,6 +96,11 @@ class Variable:
             for steps in self.plane_steps
         )
 
+    def can_be_cut(self, shape: Shape, cell: Shape) -> bool:
+        """Whether cells of a box of this `shape` leave its chroma samples whole."""
+        sides = zip(cell, shape, max(self.plane_steps), strict=True)
+        return all(side >= length or side % step == 0 for side, length, step in sides)
+
     @property
     def plane_shapes(self) -> tuple[Shape, ...]:
         return tuple(box_shape(box) for box in self.plane_boxes(whole(self.shape)))

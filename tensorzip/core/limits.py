@@ -12,6 +12,8 @@ SAMPLES = 1 << 42
 IMAGE_SAMPLES = 1 << 28
 """In the last two axes, not counting the first axis."""
 BRICK_SAMPLES = 1 << 21
+MOVING_BRICK_SAMPLES = 20_000_000
+"""In all the planes of a brick that may follow motion."""
 BRICKS = 1 << 23
 """In all of a file's variables."""
 SMALL_BRICKS = 256

@@ -120,3 +120,15 @@ def touching_sides(edges: Sequence[int], side: slice) -> list[slice]:
 
 def _touching(edges: Sequence[int], side: slice) -> range:
     return range(bisect.bisect_right(edges, side.start) - 1, bisect.bisect_left(edges, side.stop))
+
+
+def spread_boxes(shape: Shape, block: Shape, count: int) -> list[Box]:
+    """Boxes of the shape `block` from all over `shape`, which has up to five axes."""
+
+    def side(number: int, length: int, size: int, prime: int) -> slice:
+        # Multiples of irrational numbers fill a cube more evenly than random points do.
+        start = int((0.5 + number * math.sqrt(prime)) % 1 * (length - size + 1))
+        return slice(start, start + size)
+
+    primes = (2, 3, 5, 7, 11)
+    return [tuple(map(side, itertools.repeat(n), shape, block, primes)) for n in range(count)]

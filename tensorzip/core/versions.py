@@ -14,6 +14,8 @@ class Version(NamedTuple):
     number: int
     priors: str
     """The file, beside the kernels, that holds the entropy coder's starting tables."""
+    lifted_priors: str
+    """The same for bricks that are lifted along their motion, if it has them."""
     brick_methods: int
     """How many of the brick methods it has."""
     brick_flags: int
@@ -39,6 +41,7 @@ VERSIONS = (
     Version(
         1,
         "priors.txt",
+        "",
         brick_methods=4,
         brick_flags=4,
         variable_flags=6,
@@ -48,9 +51,10 @@ VERSIONS = (
     Version(
         2,
         "priors.txt",
-        brick_methods=5,
+        "lifted_priors.txt",
+        brick_methods=7,
         brick_flags=6,
-        variable_flags=9,
+        variable_flags=10,
         keeps_noise=True,
         axes=limits.AXES,
     ),

@@ -59,7 +59,7 @@ class VariableDecoder:
         """With `losses`, damage is listed there, not raised. `ranks` and `blocks` trim models."""
         self.variable, self._index, self._locate = variable, index, locate
         self._workers, self._losses, self._preview = workers, losses, (ranks, blocks)
-        self._bricks = partition.bricks(variable.shape)
+        self._bricks, self._may_move = partition.bricks(variable.shape), partition.may_move
         self.model_grid = partition.models(variable.shape) if partition.model else None
         self._models: OrderedDict[int, StoredModel | str] = OrderedDict()
         self._lock = threading.Lock()
@@ -169,7 +169,11 @@ class VariableDecoder:
         self, region: Region, boxes: list[Box], *outs: Iterator[Planes]
     ) -> Iterator[Planes]:
         tasks = (self._task(tuple(map(_part_of, region, box))) for box in boxes)
-        workers = self._workers if len(boxes) > 1 or not self._workers.shares_memory else Workers(1)
+        workers = self._workers
+        if self._may_move:
+            workers = workers.for_large_tasks()
+        elif len(boxes) == 1 and workers.shares_memory:
+            workers = Workers(1)
         for planes, lost in workers.map(DecodeTask.run, tasks, *outs):
             for box, cause in lost:
                 self._lose(box, cause)

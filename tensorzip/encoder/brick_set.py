@@ -3,8 +3,9 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import repeat
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
+from tensorzip.container.header import Partition
 from tensorzip.core.dataset import BoxReader, Variable
 from tensorzip.core.regions import Box
 from tensorzip.parallel.workers import LazyBox, Workers
@@ -19,6 +20,12 @@ class BrickSet:
     variable: Variable
     readers: tuple[BoxReader, ...]
     boxes: list[Box]
+    may_move: bool = False
+    """Whether they are the large bricks of a partition for motion."""
+
+    @classmethod
+    def of(cls, variable: Variable, readers: tuple[BoxReader, ...], partition: Partition) -> Self:
+        return cls(variable, readers, partition.bricks(variable.shape).boxes(), partition.may_move)
 
     def lazy_boxes(self, workers: Workers, numbers: Iterable[int]) -> list[LazyBox]:
         return workers.lazy_boxes(self.variable, self.readers, [self.boxes[n] for n in numbers])
@@ -26,4 +33,5 @@ class BrickSet:
     def map(self, workers: Workers, task: Callable[..., T], *shared: Any) -> Iterator[T]:
         """Run `task(brick, *shared)` for each brick, and give the results in order."""
         bricks = self.lazy_boxes(workers, range(len(self.boxes)))
+        workers = workers.for_large_tasks() if self.may_move else workers
         return workers.map(task, bricks, *map(repeat, shared))

@@ -8,6 +8,7 @@ import numpy as np
 from tensorzip.codec.brick import logarithmic, tiles
 from tensorzip.codec.brick.forecast import LOG_STEPS, log_step_of
 from tensorzip.codec.brick.methods import read_brick
+from tensorzip.codec.brick.motion import plan_brick
 from tensorzip.codec.brick.noisy import NoisySamples
 from tensorzip.codec.brick.samples import BrickSamples, CodedBrick, CodingParameters
 from tensorzip.codec.brick.tiles import TilePlan
@@ -53,7 +54,7 @@ def within_noise(
     inside = list(map(Noise.inside, noises, lazy_box.variable.plane_boxes(lazy_box.box)))
     samples = NoisySamples(lazy_box.load(), parameters, inside, share)
     step = STEP_FOR_RMSE[parameters.effort.trellis_passes > 0]
-    plan = TilePlan(samples, log_step_of(step, parameters.unit))
+    plan = plan_brick(samples, log_step_of(step, parameters.unit))
     step = _step_for(plan, step, AIM[any(noise.axis is not None for noise in noises)])
     coded = tiles.write(plan, log_step_of(step, parameters.unit))
     if coded.distortion.largest and samples.excess > WORTH_RECODING:
@@ -67,7 +68,7 @@ def for_viewing(
 ) -> CodedBrick:
     log_step = log_step_of(step, parameters.unit)
     samples = ViewedSamples(lazy_box.load(), parameters, patch_limit)
-    return tiles.write(TilePlan(samples, log_step), log_step)
+    return tiles.write(plan_brick(samples, log_step), log_step)
 
 
 def bound_log_step(parameters: CodingParameters) -> float:
@@ -81,7 +82,7 @@ def bound_log_step(parameters: CodingParameters) -> float:
 def _bounded(samples: BrickSamples) -> CodedBrick:
     """The smallest of a few steps: a larger one needs fewer coefficients but more corrections."""
     log_step = bound_log_step(samples.parameters)
-    plan = TilePlan(samples, log_step)
+    plan = plan_brick(samples, log_step)
     best = tiles.write(plan, log_step)
     # Where bits are many, the size hardly depends on the step. Where they are few, tries are cheap.
     while 8 * len(best.data) < FEW_BITS * samples.count:
@@ -95,7 +96,7 @@ def _bounded(samples: BrickSamples) -> CodedBrick:
 
 def _step_for(plan: TilePlan, usual: float, squared_error: float) -> float:
     """The step at which the plan forecasts this error, which noise has at 1 at the `usual` step."""
-    if not plan.planes:
+    if not plan.tiles:
         return usual
     samples, factors = plan.samples, np.geomspace(0.8, MOST_COARSENING, 12)
     size = sum(plane.size for plane in samples.planes)

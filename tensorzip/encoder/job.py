@@ -16,8 +16,9 @@ from tensorzip.core.dataset import UNKNOWN_LENGTH, BoxReader, Description, Sourc
 from tensorzip.core.settings import Settings
 from tensorzip.encoder.brick_set import BrickSet
 from tensorzip.encoder.ledger import Worst
+from tensorzip.encoder.motion_probe import may_move
 from tensorzip.encoder.notes import noise_note
-from tensorzip.encoder.partitioning import VIDEO_DEPTH, choose_partition
+from tensorzip.encoder.partitioning import VIDEO_DEPTH, choose_partition, moving_partition
 from tensorzip.encoder.size_limit import least_size, shared_budgets, size_limit, too_small
 from tensorzip.encoder.targets import TargetEncoder, must_be_exact
 from tensorzip.errors import ArgumentError, InputError, listing
@@ -156,6 +157,8 @@ class _Job:
 
     def _partition(self, index: int) -> Partition:
         variable = self._variables[index]
+        if index in self._lossy and not self._targets[index].ranks and self._may_move(index):
+            return moving_partition(variable)
         if not self._targets[index].ranks or index not in self._lossy:
             return choose_partition(variable, large=self._settings.effort == "max")
         from tensorzip.encoder import fixed_rank
@@ -176,19 +179,21 @@ class _Job:
             raise ArgumentError(f"--blocks must be from 1 to {most}, the largest rank")
         return choose_partition(variable, covered)
 
-    def _bricks(self, index: int, partition: Partition) -> BrickSet:
-        variable = self._variables[index]
-        readers: tuple[BoxReader, ...] | None = (
-            None if index in self._spools else self._source.readers(index)
-        )
-        if readers is None and index not in self._spools:
-            self._spools[index] = Spool.of(variable, self._source.slabs(index))
+    def _may_move(self, index: int) -> bool:
+        # A file of several variables is no video, and would have to be spooled whole to be probed.
+        variable, settings = self._variables[index], self._targets[index]
+        return len(self._variables) == 1 and may_move(variable, settings, lambda: self._readers(0))
+
+    def _readers(self, index: int) -> tuple[BoxReader, ...]:
+        if index not in self._spools:
+            if readers := self._source.readers(index):
+                return readers
+            self._spools[index] = Spool.of(self._variables[index], self._source.slabs(index))
             self._cleanup.callback(self._spools[index].close)
-        return BrickSet(
-            variable,
-            readers or self._spools[index].readers(),
-            partition.bricks(variable.shape).boxes(),
-        )
+        return self._spools[index].readers()
+
+    def _bricks(self, index: int, partition: Partition) -> BrickSet:
+        return BrickSet.of(self._variables[index], self._readers(index), partition)
 
     def _release(self, index: int) -> None:
         if index in self._spools:
@@ -212,7 +217,7 @@ class _Job:
                 writer.add(records.LENGTH, 0, binary.varint(length))
             with closing(layer):
                 shaped = variable.with_length(layer.length)
-                bricks = BrickSet(shaped, layer.readers(), partition.bricks(shaped.shape).boxes())
+                bricks = BrickSet.of(shaped, layer.readers(), partition)
                 encoder.analyse(bricks)
                 self._add_bricks(writer, 0, encoder.encode(bricks), bricks)
             del bricks

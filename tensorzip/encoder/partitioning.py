@@ -1,6 +1,8 @@
 """Choosing the shape of a variable's bricks."""
 
+import itertools
 import math
+from dataclasses import replace
 
 from tensorzip.container.header import Partition
 from tensorzip.core import limits
@@ -16,6 +18,7 @@ LAYER_BYTES = 128 << 20
 """A layer is the bricks that share their range of the first axis. It is decoded as a whole."""
 LEAST_DEPTH = 32
 VIDEO_DEPTH = 128
+MOVING_SAMPLES = limits.MOVING_BRICK_SAMPLES
 MODEL_LAYER_BYTES = 32 << 20
 
 
@@ -38,6 +41,20 @@ def choose_partition(variable: Variable, model: Shape = (), large: bool = False)
     while math.prod(sides := list(map(_side, shape, parts))) > most:
         parts[max(free, key=sides.__getitem__)] *= 2
     return Partition(tuple(sides), model)
+
+
+def moving_partition(variable: Variable) -> Partition:
+    """The fewest bricks that a layer can be cut into, and of those the squarest."""
+    frames, height, width = variable.shape
+    depth = _side(frames, -(-frames // VIDEO_DEPTH))
+    for count in itertools.count(variable.with_length(depth).samples // MOVING_SAMPLES or 1):
+        cuts = ((rows, count // rows) for rows in range(1, count + 1) if count % rows == 0)
+        shapes = [(depth, _side(height, rows), _side(width, across)) for rows, across in cuts]
+        best = min(shapes, key=lambda shape: shape[1] + shape[2])
+        is_slim = count > 3 and max(best[1:]) > 3 * min(best[1:]) < 3 * min(height, width)
+        if replace(variable, shape=best).samples <= MOVING_SAMPLES and not is_slim:
+            break
+    return Partition(best, may_move=True)
 
 
 def _side(length: int, parts: int) -> int:

@@ -13,6 +13,7 @@ import numpy as np
 
 from tensorzip.codec.brick import tiles
 from tensorzip.codec.brick.forecast import LOG_STEPS, Forecast, brick_forecast
+from tensorzip.codec.brick.motion import plan_brick
 from tensorzip.codec.brick.samples import BrickSamples, CodedBrick, CodingParameters
 from tensorzip.codec.brick.tiles import TilePlan
 from tensorzip.codec.distortion import Distortion
@@ -25,6 +26,8 @@ WAVE_BRICKS = 16
 LATER_SLACK = 0.06
 """The share of what the later waves will add by which a wave may miss."""
 FORECAST_ERROR = 0.08
+LEFT_BY_MOTION = 0.8
+"""About the share of the sampled spectrum's error that is left where motion is followed."""
 REACH = 1.0
 """How far, in log steps, some bricks may stray from the rest to make up a small miss."""
 ROUNDS = 12
@@ -107,7 +110,8 @@ def _first_forecast(brick: BrickStatistics, parameters: CodingParameters) -> For
     if brick.spectrum is None:
         return Forecast.nothing()
     counts, step, samples = brick.spectrum
-    return brick_forecast(parameters, counts, step, brick.valid, samples)
+    error, size = brick_forecast(parameters, counts, step, brick.valid, samples)
+    return Forecast(error * (LEFT_BY_MOTION if parameters.motion else 1), size)
 
 
 def _value_at(curve: np.ndarray, log_step: float) -> float:
@@ -248,7 +252,7 @@ class _StepSearch:
 
 
 def _plan(lazy_box: LazyBox, parameters: CodingParameters, log_step: float) -> TilePlan:
-    plan = TilePlan(BrickSamples(lazy_box.load(), parameters), log_step)
+    plan = plan_brick(BrickSamples(lazy_box.load(), parameters), log_step)
     _forecast(plan)  # It is made here, on a worker's thread, and kept.
     return plan
 

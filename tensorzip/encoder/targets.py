@@ -7,6 +7,7 @@ from typing import Any
 
 from tensorzip.codec.brick.samples import CodedBrick, CodingParameters
 from tensorzip.codec.effort import EFFORTS
+from tensorzip.codec.motion.effort import MOTION_EFFORTS
 from tensorzip.core.dataset import Variable
 from tensorzip.core.metrics import peak_of
 from tensorzip.core.noise import Noise
@@ -16,6 +17,7 @@ from tensorzip.encoder.brick_set import BrickSet
 from tensorzip.encoder.labels import has_labels
 from tensorzip.encoder.ledger import Ledger
 from tensorzip.encoder.noise import estimate_noise, useful_share
+from tensorzip.encoder.partitioning import choose_partition
 from tensorzip.encoder.rate_control import Budget, control_rate
 from tensorzip.encoder.statistics import Statistics, Wanted, gather_statistics
 from tensorzip.parallel.workers import Workers
@@ -112,6 +114,12 @@ class TargetEncoder:
 
     def analyse(self, bricks: BrickSet) -> None:
         variable, ledger = bricks.variable, self.ledger
+        if bricks.may_move and not self._parameters.motion:
+            motion = MOTION_EFFORTS[self._settings.effort]
+            cell = choose_partition(variable, large=self._settings.effort == "max").brick
+            self._parameters = replace(
+                self._parameters, effort=motion.still, motion=motion, exact_cell=cell
+            )
         if self._exact:
             ledger.begin_layer(variable.shape[0])
             return

@@ -1,5 +1,6 @@
 """Where bricks are worked on. Results come in order, so no byte depends on how many threads ran."""
 
+import copy
 import os
 import threading
 from collections import deque
@@ -16,6 +17,7 @@ from threadpoolctl import OpenBLASController, ThreadpoolController
 from tensorzip.core.dataset import BoxReader, Planes, Variable, read_box
 from tensorzip.core.regions import Box
 from tensorzip.core.settings import whole_numbers
+from tensorzip.core.subtasks import join_pool
 
 T = TypeVar("T")
 
@@ -51,6 +53,13 @@ class Workers:
         self.threads = (
             usable_cores() if threads is None else whole_numbers("threads", threads, 1)[0]
         )
+        self._in_flight = 4 * self.threads + 1
+
+    def for_large_tasks(self) -> Self:
+        """The same workers with fewer tasks in memory. The other threads take their subtasks."""
+        narrowed = copy.copy(self)
+        narrowed._in_flight = max(2, self.threads // 4)
+        return narrowed
 
     def lazy_boxes(
         self, variable: Variable, readers: Sequence[BoxReader], boxes: Sequence[Box]
@@ -68,7 +77,7 @@ class Workers:
             try:
                 for task in tasks:
                     running.append(_pool(self.threads).submit(function, *task))
-                    if len(running) > 4 * self.threads:
+                    if len(running) >= self._in_flight:
                         yield running.popleft().result()
                 while running:
                     yield running.popleft().result()
@@ -93,11 +102,12 @@ def usable_cores() -> int:
 @cache
 def _pool(threads: int) -> ThreadPoolExecutor:
     """Kept between calls, as its threads hold the kernels' working memory."""
-    return ThreadPoolExecutor(threads, "tensorzip", _limit_this_thread)
+    return ThreadPoolExecutor(threads, "tensorzip", _start_thread, (threads,))
 
 
-def _limit_this_thread() -> None:
-    """A BLAS that is built on OpenMP has a limit for each thread."""
+def _start_thread(threads: int) -> None:
+    join_pool(_pool(threads), threads)
+    # A BLAS that is built on OpenMP has a limit for each thread.
     with _blas_lock:
         _set_blas_threads(repeat(1))
 

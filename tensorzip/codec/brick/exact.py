@@ -10,7 +10,11 @@ METHOD = 0
 
 
 def write(planes: Planes) -> bytes:
-    return bytes([METHOD]) + b"".join(binary.blob(encode_exact(plane)) for plane in planes)
+    return bytes([METHOD]) + pack(planes)
+
+
+def pack(planes: Planes) -> bytes:
+    return b"".join(binary.blob(encode_exact(plane)) for plane in planes)
 
 
 def read(parser: Parser, request: BrickRequest) -> None:

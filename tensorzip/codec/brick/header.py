@@ -43,6 +43,11 @@ class BrickHeader:
         return 2.0 ** (self.step_code / STEPS_PER_OCTAVE)
 
     @property
+    def precision(self) -> type:
+        """The floats in which the tiles are multiplied out."""
+        return np.float64 if self.double else np.float32
+
+    @property
     def work(self) -> type:
         """The floats in which the approximation is scaled and corrected."""
         return np.float64 if self.double else work_dtype(self.extrema)

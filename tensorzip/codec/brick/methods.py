@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from tensorzip.codec.brick import exact, flat, logarithmic, on_model, tiles
+from tensorzip.codec.brick import exact, exact_cells, flat, logarithmic, motion, on_model, tiles
 from tensorzip.codec.brick.request import BrickRequest
 from tensorzip.core.binary import Parser
 from tensorzip.errors import NewerVersionError
@@ -13,6 +13,8 @@ METHODS: dict[int, Callable[[Parser, BrickRequest], None]] = {
     flat.METHOD: flat.read,
     on_model.METHOD: on_model.read,
     logarithmic.METHOD: lambda parser, request: logarithmic.read(parser, request, read_brick),
+    motion.METHOD: motion.read,
+    exact_cells.METHOD: exact_cells.read,
 }
 
 

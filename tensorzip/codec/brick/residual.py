@@ -31,10 +31,12 @@ def write(
     approximation: list[np.ndarray],
     writer: Writer,
     drift: float = 0.0,
+    body: bytes = b"",
 ) -> CodedBrick:
     """Finish a brick whose approximation is in `writer`, or fall back on the exact method.
 
     `drift` is how far the approximation may move on another machine. Its planes are overwritten.
+    `body` is what the method keeps between the header and the stream.
     """
     parameters, header = (
         samples.parameters,
@@ -59,15 +61,17 @@ def write(
             write_integers(writer, levels.reshape(folded_shape(levels.shape)), "correction")
             correct(values, levels, extrema, header.tolerance)
         decoded = to_samples(values, extrema, parameters.fills)
-        errors.append(errors_of(plane, decoded, holes, header.work))
+        # Only a guarantee looks at the approximation again.
+        spare = None if samples.has_guarantee or not values.flags.c_contiguous else values
+        errors.append(errors_of(plane, decoded, holes, header.work, spare))
         exceptions = samples.exceptions(index, values, errors[-1], drift)
         if header.tolerance:
             nudged = nudged_too_far(plane, values, extrema, parameters.fills, bound)
             exceptions = np.union1d(exceptions, nudged)
         errors[-1].reshape(-1)[exceptions] = 0
         header.exceptions.append(pack_exceptions(plane, exceptions))
-    data = bytes([method]) + header.pack() + (writer.finish() if header.has_stream else b"")
-    coded = CodedBrick(data, samples.distortion(errors))
+    stream = writer.finish() if header.has_stream else b""
+    coded = CodedBrick(bytes([method]) + header.pack() + body + stream, samples.distortion(errors))
     if parameters.bound is not None and not coded.distortion.largest <= parameters.bound:
         return samples.exact
     return samples.or_exact(coded)

@@ -7,15 +7,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tensorzip.codec.brick import exact
+from tensorzip.codec.brick import exact, exact_cells
 from tensorzip.codec.brick.scaling import Scaling
 from tensorzip.codec.distortion import Distortion, error_table, no_errors
 from tensorzip.codec.effort import Effort
 from tensorzip.codec.exact import least_exact_size
 from tensorzip.codec.holes import encode_holes, fill_smoothly, find_holes, storable_fills
+from tensorzip.codec.motion.effort import MotionEffort
 from tensorzip.codec.rounding import largest_approximable, magnitude_of, work_dtype
 from tensorzip.core.caching import cached_property
 from tensorzip.core.dataset import Planes, Variable
+from tensorzip.core.regions import Shape
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,10 @@ class CodingParameters:
     """For each plane, the axis along which errors are also measured index by index."""
     least_saving: float = 0.0
     """A lossy brick must be smaller than the exact one by this share, or it is stored exactly."""
+    motion: MotionEffort | None = None
+    """It is given for the large bricks in which motion is looked for."""
+    exact_cell: Shape = ()
+    """The shape of the cells into which such a brick is cut if it is stored exactly."""
 
     @cached_property
     def fills(self) -> np.ndarray:
@@ -130,6 +136,9 @@ class BrickSamples:
     @cached_property
     def exact(self) -> CodedBrick:
         """The brick by the exact method, which every other method may fall back on."""
+        variable, cell = self.parameters.variable, self.parameters.exact_cell
+        if cell and any(map(int.__lt__, cell, self.planes[0].shape)):
+            return CodedBrick(exact_cells.write(self.planes, variable, cell), self.distortion())
         return CodedBrick(exact.write(self.planes), self.distortion())
 
     def or_exact(self, coded: CodedBrick) -> CodedBrick:

@@ -12,7 +12,7 @@ from tensorzip.codec.folding import folded_shape
 from tensorzip.codec.kernels.fit import fit_tiles
 from tensorzip.codec.kernels.search import choose_tiles
 from tensorzip.codec.kernels.sizes import size_histogram
-from tensorzip.core.regions import Box, Shape
+from tensorzip.core.regions import Box, Shape, spread_boxes
 
 BLOCK_SIDES = {2: 32, 3: 16, 4: 8, 5: 6}
 SAMPLED_SHARE = 1 / 24
@@ -47,9 +47,6 @@ def _blocks(shape: Shape) -> tuple[list[Box], bytes]:
     """Blocks spread evenly over `shape`, and the tree that tiles them once they are stacked."""
     block = tuple(min(side, BLOCK_SIDES[len(shape)]) for side in shape)
     count = 1 << max(0, round(math.log2(SAMPLED_SHARE * math.prod(shape) / math.prod(block))))
-    # Multiples of irrational numbers fill a cube more evenly than random points do.
-    places = (0.5 + np.outer(np.arange(count), np.sqrt([2, 3, 5, 7, 11][: len(shape)]))) % 1
-    starts = (places * (np.subtract(shape, block) + 1)).astype(int)
-    boxes = [tuple(map(slice, start, start + block)) for start in starts]
+    boxes = spread_boxes(shape, block, count)
     stack = np.empty((count * block[0], *block[1:]), np.float32)
     return boxes, choose_tiles(stack, block, EFFORTS["fast"])[0]

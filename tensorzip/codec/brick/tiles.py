@@ -19,14 +19,16 @@ from tensorzip.codec.brick.forecast import (
 from tensorzip.codec.brick.header import BrickHeader, step_code
 from tensorzip.codec.brick.request import BrickRequest
 from tensorzip.codec.brick.samples import BrickSamples, CodedBrick, subsample
+from tensorzip.codec.effort import Effort
 from tensorzip.codec.folding import folded_shape
-from tensorzip.codec.kernels.entropy import Reader
+from tensorzip.codec.kernels.entropy import Reader, Writer
 from tensorzip.codec.kernels.fit import fit_tiles
 from tensorzip.codec.kernels.search import choose_tiles
 from tensorzip.codec.kernels.sizes import size_histogram
 from tensorzip.codec.kernels.tile_coding import read_tiles, write_tiles
 from tensorzip.codec.streams import new_writer
-from tensorzip.core.binary import Parser
+from tensorzip.core import limits
+from tensorzip.core.binary import Parser, require
 from tensorzip.core.caching import cached_property
 from tensorzip.core.regions import Box, Shape, whole
 
@@ -43,68 +45,97 @@ PLAN_REACH = 2.5
 LONGEST_TILE = 256
 
 
-class _PlaneTiles(NamedTuple):
+class Tiles(NamedTuple):
     tree: bytes
     factors: np.ndarray
     cores: np.ndarray
 
 
+def fitted(
+    values: np.ndarray, largest: Shape, effort: Effort, leeway: np.ndarray | None = None
+) -> Tiles:
+    """Choose and fit the tiles of an array that is in steps. No tile is larger than `largest`."""
+    single = values.astype(np.float32, copy=False).reshape(folded_shape(values.shape))
+    tree, spectra = choose_tiles(single, largest, effort)
+    cores, factors = fit_tiles(
+        values.reshape(-1),
+        single.shape,
+        tree,
+        effort.fibres_per_column,
+        effort.relaxations,
+        leeway,
+        spectra if values.dtype == np.float32 else None,
+    )
+    return Tiles(tree, factors, cores)
+
+
 class TilePlan:
     """A brick's tiles, factors and unquantised cores, chosen for one log step."""
 
+    method = METHOD
+    drift_factor = 1
+    """How many times further than plain tiles the approximation may move on another machine."""
+    error_bias = size_bias = 1.0
+    """How many times its coefficients' forecast the brick's squared error is, and its size."""
+
     def __init__(self, samples: BrickSamples, log_step: float) -> None:
-        parameters, effort = samples.parameters, samples.parameters.effort
+        parameters = samples.parameters
         self.samples, self.log_step = samples, log_step
-        self.planes: list[_PlaneTiles] = []
+        self.tiles: list[Tiles] = []
         if not samples.approximable:
             return
         finest = log_step_of(FINEST_PLANNED * samples.amplitude, parameters.unit)
         self.double = log_step < finest + (16 if samples.has_guarantee else 0)
         self.step = step_at(min(max(log_step, finest), finest + 100), parameters.unit)
         planes = [samples.in_steps(n, self.step, self.double) for n in range(len(samples.planes))]
-        for index, values in enumerate(decorrelated(planes, parameters.variable.colour)):
-            single = values.astype(np.float32, copy=False).reshape(folded_shape(values.shape))
-            tree, spectra = choose_tiles(single, self._largest_tile(single.ndim), effort)
-            cores, factors = fit_tiles(
-                values.reshape(-1),
-                single.shape,
-                tree,
-                effort.fibres_per_column,
-                effort.relaxations,
-                self._leeway(index, values),
-                None if self.double else spectra,
-            )
-            self.planes.append(_PlaneTiles(tree, factors, cores))
+        planes = decorrelated(planes, parameters.variable.colour)
+        self.tiles = self.fit(planes)
+
+    def fit(self, planes: list[np.ndarray]) -> list[Tiles]:
+        """The planes are in steps, and may be overwritten."""
+        parameters = self.samples.parameters
+        side, axes = parameters.effort.largest_side, len(folded_shape(planes[0].shape))
+        # What stands still in a video gains from every further frame that its tile spans.
+        largest = (LONGEST_TILE if parameters.variable.video else side,) + (side,) * (axes - 1)
+        return [
+            fitted(values, largest, parameters.effort, self.leeway(n, values, whole(values.shape)))
+            for n, values in enumerate(planes)
+        ]
+
+    def code(self, writer: Writer, header: BrickHeader) -> tuple[bytes, list[np.ndarray]]:
+        """Write the tiles. Return the bytes before the stream, and the approximation in steps."""
+        step, passes = header.step / self.step, self.samples.parameters.effort.trellis_passes
+        shapes = [plane.shape for plane in self.samples.planes]
+        return b"", [
+            write_tiles(writer, folded_shape(shape), *tiles, step, passes).reshape(shape)
+            for shape, tiles in zip(shapes, self.tiles, strict=True)
+        ]
 
     @cached_property
     def forecast(self) -> Forecast:
-        if not self.planes:
+        if not self.tiles:
             return Forecast.nothing()
         samples, counts = self.samples, self._size_counts
-        return brick_forecast(
+        error, size = brick_forecast(
             samples.parameters, counts, self.step, samples.count, round(counts.sum())
         )
+        return Forecast(error * self.error_bias, size * self.size_bias)
 
     def mean_squared_errors(self, steps: np.ndarray) -> np.ndarray:
         """The forecast of the mean squared error at these nominal steps, before any rounding."""
         trellis = self.samples.parameters.effort.trellis_passes > 0
-        return mean_squared_errors(self._size_counts, steps / self.step, trellis) * self.step**2
+        errors = mean_squared_errors(self._size_counts, steps / self.step, trellis)
+        return errors * (self.error_bias * self.step**2)
 
     @cached_property
     def _size_counts(self) -> np.ndarray:
-        return np.sum([size_histogram(plane.cores) for plane in self.planes], axis=0)
+        return np.sum([size_histogram(each.cores) for each in self.tiles], axis=0)
 
-    def _largest_tile(self, axes: int) -> tuple[int, ...]:
-        parameters = self.samples.parameters
-        variable, side = parameters.variable, parameters.effort.largest_side
-        # What stands still in a video gains from every further frame that its tile spans.
-        first = LONGEST_TILE if variable.video else side
-        return (first,) + (side,) * (axes - 1)
-
-    def _leeway(self, index: int, values: np.ndarray) -> np.ndarray | None:
+    def leeway(self, index: int, values: np.ndarray, box: Box) -> np.ndarray | None:
         """Holes may take any value, and samples at the minimum or maximum any beyond it."""
         samples, parameters = self.samples, self.samples.parameters
-        plane, holes, extrema = samples.planes[index], samples.holes[index], samples.extrema[index]
+        plane, extrema = samples.planes[index][box], samples.extrema[index]
+        holes = None if (mask := samples.holes[index]) is None else mask[box]
         if not parameters.effort.relaxations or parameters.variable.colour.startswith("RGB"):
             return None
         some = subsample(plane)
@@ -127,49 +158,41 @@ def write(plan: TilePlan, log_step: float) -> CodedBrick:
     if nominal > COARSEST * samples.amplitude:
         return flat.write(samples)
     if abs(log_step - plan.log_step) > 4 * math.log2(PLAN_REACH):
-        return write(TilePlan(samples, log_step), log_step)
+        return write(type(plan)(samples, log_step), log_step)
     passes, writer = parameters.effort.trellis_passes, new_writer()
     code = step_code(nominal * QUANTISER_STEP[passes > 0])
     header = BrickHeader(samples.extrema, samples.centres, code, passes > 0, plan.double)
     header.scalings = list(samples.scalings)
-    planes = [
-        write_tiles(
-            writer, folded_shape(plane.shape), *tiles, header.step / plan.step, passes
-        ).reshape(plane.shape)
-        for plane, tiles in zip(samples.planes, plan.planes, strict=True)
-    ]
+    body, planes = plan.code(writer, header)
     drift = 0.0
     if samples.has_guarantee:
         largest = float(max(max(plane.max(), -plane.min()) for plane in planes))
-        drift = DRIFT[_precision(plan.double)] * header.step * largest
+        drift = DRIFT[header.precision] * plan.drift_factor * header.step * largest
     boxes = [whole(plane.shape) for plane in planes]
-    approximation = _in_source_units(planes, boxes, header, parameters.variable.colour)
-    return residual.write(samples, METHOD, header, approximation, writer, drift)
+    approximation = in_source_units(planes, boxes, header, parameters.variable.colour)
+    return residual.write(samples, plan.method, header, approximation, writer, drift, body)
 
 
 def read(parser: Parser, request: BrickRequest) -> None:
+    require(math.prod(request.shapes[0]) <= limits.BRICK_SAMPLES, "plain tiles in a large brick")
     header = BrickHeader.parse(parser, request, has_step=True)
     reader = residual.open_stream(parser, header, request)
     planes = [
         _read_plane(reader, shape, box, header)
         for shape, box in zip(request.shapes, request.boxes, strict=True)
     ]
-    approximation = _in_source_units(planes, request.boxes, header, request.variable.colour)
+    approximation = in_source_units(planes, request.boxes, header, request.variable.colour)
     residual.read(header, reader, approximation, request)
 
 
 def _read_plane(reader: Reader | None, shape: Shape, box: Box, header: BrickHeader) -> np.ndarray:
-    folded, coding = folded_shape(shape), (header.trellis, _precision(header.double))
+    folded, coding = folded_shape(shape), (header.trellis, header.precision)
     if folded == shape:
         return read_tiles(reader, shape, box, *coding)
     return read_tiles(reader, folded, whole(folded), *coding).reshape(shape)[box]
 
 
-def _precision(double: bool) -> type:
-    return np.float64 if double else np.float32
-
-
-def _in_source_units(
+def in_source_units(
     planes: list[np.ndarray], boxes: Sequence[Box], header: BrickHeader, colour: str
 ) -> list[np.ndarray]:
     planes = decorrelated(planes, colour, inverse=True)

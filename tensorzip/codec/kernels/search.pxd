@@ -7,6 +7,7 @@ cdef struct Search:
     int[MAX_AXES] largest
     int most_fibres
     int patience
+    float tile_bits
     int shortest_split
     int smallest_split
     bint judge_learned

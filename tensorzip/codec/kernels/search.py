@@ -29,10 +29,8 @@ from cython.cimports.tensorzip.codec.kernels.search import Choice, Search
 
 from tensorzip.codec.effort import Effort
 
-# What a tile's place in the tree and its ranks cost.
-TILE_BITS = cython.declare(cython.const[cython.float], 20)
 OFF_CENTRE_BITS = cython.declare(cython.const[cython.float], 3)
-TOO_CHEAP_TO_SPLIT = cython.declare(cython.const[cython.float], 30)
+TOO_CHEAP_TO_SPLIT = cython.declare(cython.const[cython.float], 1.5)
 NEAR_ENOUGH = cython.declare(cython.const[cython.float], 0.7)
 LARGE_TILE_BONUS = cython.declare(cython.const[cython.float], 1.01)
 
@@ -163,13 +161,13 @@ def _grow(
     search.length += 1
     count = volume(node)
     plain = bit_cost(values, count)
-    cost: cython.float = TILE_BITS + (
+    cost: cython.float = search.tile_bits + (
         _learned_cost(search, values, node) if search.judge_learned else plain
     )
-    if plain < TOO_CHEAP_TO_SPLIT or count < search.smallest_split:
+    if plain < TOO_CHEAP_TO_SPLIT * search.tile_bits or count < search.smallest_split:
         return cost
     choice = _best_split(search, values, node)
-    losses = losses + 1 if choice.gain < TILE_BITS else 0
+    losses = losses + 1 if choice.gain < search.tile_bits else 0
     if not choice.split or losses > search.patience or node.depth == MAX_DEPTH:
         return cost
     parts = cython.declare(View[2])
@@ -230,7 +228,7 @@ def choose_tiles(samples: np.ndarray, largest: tuple, effort: Effort) -> tuple[b
     search.tree = cast(p_uchar, scratch.take(2 * count, 1))
     search.length, search.judge_learned, search.patience = 0, effort.judge_learned, effort.patience
     search.most_fibres, search.smallest_split = effort.search_fibres, effort.smallest_split
-    search.shortest_split = effort.shortest_split
+    search.shortest_split, search.tile_bits = effort.shortest_split, effort.tile_bits
     for axis in range(brick.axes):
         search.largest[axis] = largest[axis]
     search.learner = new_learner(scratch, count, effort.fibres_per_column)

@@ -29,7 +29,12 @@ cdef enum:
     LABEL_ROW = WIDE + 1
     LABEL_VALUE = LABEL_ROW + 3
     LABEL = LABEL_VALUE + 1
-    TABLES = LABEL + 512
+    # Version 1 has no tables from here on.
+    MOTION_SPLIT = LABEL + 512
+    MOTION_CHOICE = MOTION_SPLIT + 12
+    MOTION_LOOKS = MOTION_CHOICE + 24
+    MOTION_VECTOR = MOTION_LOOKS + 5
+    TABLES = MOTION_VECTOR + 16
 
 # An adaptive distribution: `starts` and what derives from it follow `counts` at intervals.
 cdef struct Table:

@@ -1,0 +1,1 @@
+"""Lifting along the motion of a clip, which turns its frames into bands."""

@@ -1,0 +1,132 @@
+"""Over how many levels a brick is lifted, if at all. A sample of it is coded in each way."""
+
+from collections.abc import Sequence
+from itertools import repeat
+from typing import NamedTuple
+
+import numpy as np
+
+from tensorzip.codec.brick.samples import subsample
+from tensorzip.codec.brick.tiles import QUANTISER_STEP
+from tensorzip.codec.kernels.motion_field import CELL_SIDE
+from tensorzip.codec.kernels.tile_coding import write_tiles
+from tensorzip.codec.motion import lifting
+from tensorzip.codec.motion.effort import MotionEffort
+from tensorzip.codec.motion.probe import has_room_for_motion
+from tensorzip.codec.motion.weighting import band_weight, fit_band
+from tensorzip.codec.streams import new_writer
+from tensorzip.core.regions import Shape
+from tensorzip.core.subtasks import subtasks
+
+MOST_LEVELS = 6
+COLUMN = 32
+LEAST_COLUMNS = 4
+BITS_PER_ERROR = 8.0
+"""What a squared error of one nominal step is worth, at the slope at which tiles are coded."""
+OUTLYING = 16
+"""How many steps beyond nearly all others a sample is an outlier."""
+STILL_BONUS = 1.03
+"""Plain tiles gain this much more from being wider than a column than the bands do."""
+
+
+def lift_as_far_as_pays(
+    planes: Sequence[np.ndarray], subsampling: Sequence[Shape], effort: MotionEffort
+) -> list[np.ndarray]:
+    """Lift float32 planes, which are in nominal steps, and return each level's fields."""
+    first, fields = planes[0], list[np.ndarray]()
+    extrema = _matched_range(first)
+    if not has_room_for_motion(first.shape) or extrema[1] - extrema[0] < 1:
+        return []
+    levels = min((len(first) - 1).bit_length(), MOST_LEVELS)
+    columns = _Columns(first, effort)
+    lows, highs = [columns.of(first)], []
+    for level in range(levels):
+        step, finer = 1 / band_weight(level, False), fields[-1] if fields else None
+        fields.append(lifting.find_motion(first, level, finer, extrema, step, effort))
+        lifting.lift(planes, subsampling, level, fields[-1])
+        highs.append(columns.of(first[lifting.high_band(level)]))
+        lows.append(columns.of(first[lifting.low_band(level + 1)]))
+    costs = columns.costs(lows, highs, fields)
+    costs[0] /= STILL_BONUS
+    best = int(np.argmin(costs))
+    for level in reversed(range(best, levels)):
+        lifting.unlift(planes, subsampling, level, fields.pop())
+    return fields
+
+
+def _matched_range(frames: np.ndarray) -> tuple[float, float]:
+    """Blocks are matched at 8 bits, so a few outliers must not stretch the range."""
+    low, high = np.quantile(subsample(frames), (0.001, 0.999))
+    return float(max(frames.min(), low - OUTLYING)), float(min(frames.max(), high + OUTLYING))
+
+
+class _Trial(NamedTuple):
+    bits: float
+    """Of the whole band."""
+    errors: np.ndarray
+
+
+class _Columns:
+    """A few columns through all frames, calm and busy ones, which stand side by side as a strip."""
+
+    def __init__(self, frames: np.ndarray, effort: MotionEffort) -> None:
+        rows, across = (side // COLUMN for side in frames.shape[1:])
+        some = frames[:: max(len(frames) // 16, 1), : rows * COLUMN : 4, : across * COLUMN : 4]
+        changes = np.abs(np.diff(some, axis=0)).mean(axis=0)
+        activity = changes.reshape(rows, -1, across, COLUMN // 4).mean(axis=(1, 3)).reshape(-1)
+        # A column is drawn by about its share of the bits, and stands for those that are not.
+        shares = np.log1p(activity) + 0.05
+        order = np.argsort(shares, kind="stable")
+        count = max(round(effort.judged_share * len(order)), LEAST_COLUMNS)
+        spacing = shares.sum() / count
+        marks = np.searchsorted(np.cumsum(shares[order]), (np.arange(count) + 0.5) * spacing)
+        drawn, times = np.unique(order[marks], return_counts=True)
+        self._weights = times * spacing / shares[drawn] * frames[0].size / len(order) / COLUMN**2
+        self._places, self._effort = [divmod(number, across) for number in drawn], effort
+
+    def of(self, band: np.ndarray, side: int = COLUMN) -> np.ndarray:
+        parts = [band[:, y * side :, x * side :][:, :side, :side] for y, x in self._places]
+        return np.concatenate(parts, axis=2)
+
+    def costs(
+        self, lows: list[np.ndarray], highs: list[np.ndarray], fields: list[np.ndarray]
+    ) -> np.ndarray:
+        """For each number of levels, the brick's bits plus what its error is worth in bits."""
+        levels, shape = range(len(fields)), lows[0].shape
+        low_trials = subtasks(self._trial, lows, range(len(lows)), repeat(True))
+        high_trials = subtasks(self._trial, highs, levels, repeat(False))
+        motion_bits = list(map(_motion_bits, fields, repeat(shape[0]), levels))
+        own_fields = [self.of(each, COLUMN // CELL_SIDE) for each in fields]
+        for each in own_fields:
+            np.minimum(each[..., 0], COLUMN, out=each[..., 0])  # This cuts larger blocks to fit.
+
+        def cost(count: int) -> float:
+            # The bands are not orthogonal, so their errors must be taken back to the frames.
+            errors = np.empty(shape, np.float32)
+            errors[lifting.low_band(count)] = low_trials[count].errors
+            for level in range(count):
+                errors[lifting.high_band(level)] = high_trials[level].errors
+            lifting.unlift_all([errors], [(1, 1, 1)], own_fields[:count])
+            lines = errors.reshape(-1, len(self._places), COLUMN)
+            squares = self._weights @ np.einsum("ijk,ijk->j", lines, lines)
+            bits = sum(trial.bits for trial in (low_trials[count], *high_trials[:count]))
+            return bits + sum(motion_bits[:count]) + BITS_PER_ERROR * float(squares)
+
+        return np.array(list(map(cost, range(len(lows)))))
+
+    def _trial(self, strip: np.ndarray, level: int, is_low: bool) -> _Trial:
+        weight, step = band_weight(level, is_low), QUANTISER_STEP[True]
+        empty, sizes, decoded = len(new_writer().finish()), [], []
+        for column in np.split(strip, len(self._places), axis=2):
+            writer = new_writer(lifted=level > 0 or not is_low)
+            tiles = fit_band(np.multiply(column, weight, order="C"), level, is_low, self._effort)
+            decoded.append(write_tiles(writer, column.shape, *tiles, step, 1))
+            sizes.append(len(writer.finish()) - empty)
+        errors = np.concatenate(decoded, axis=2) * (step / weight) - strip
+        return _Trial(8 * float(self._weights @ sizes), errors)
+
+
+def _motion_bits(fields: np.ndarray, frames: int, level: int) -> float:
+    writer = new_writer(lifted=True)
+    lifting.code_motion(writer, fields, frames, level)
+    return 8 * len(writer.finish())
