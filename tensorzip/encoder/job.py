@@ -16,9 +16,9 @@ from tensorzip.core.dataset import UNKNOWN_LENGTH, BoxReader, Description, Sourc
 from tensorzip.core.settings import Settings
 from tensorzip.encoder.brick_set import BrickSet
 from tensorzip.encoder.ledger import Worst
-from tensorzip.encoder.motion_probe import may_move
+from tensorzip.encoder.motion_probe import target_partition
 from tensorzip.encoder.notes import noise_note
-from tensorzip.encoder.partitioning import VIDEO_DEPTH, choose_partition, moving_partition
+from tensorzip.encoder.partitioning import VIDEO_DEPTH, choose_partition
 from tensorzip.encoder.size_limit import least_size, shared_budgets, size_limit, too_small
 from tensorzip.encoder.targets import TargetEncoder, must_be_exact
 from tensorzip.errors import ArgumentError, InputError, listing
@@ -157,10 +157,11 @@ class _Job:
 
     def _partition(self, index: int) -> Partition:
         variable = self._variables[index]
-        if index in self._lossy and not self._targets[index].ranks and self._may_move(index):
-            return moving_partition(variable)
-        if not self._targets[index].ranks or index not in self._lossy:
+        if index not in self._lossy:
             return choose_partition(variable, large=self._settings.effort == "max")
+        if not (settings := self._targets[index]).ranks:
+            is_alone = len(self._variables) == 1
+            return target_partition(variable, settings, lambda: self._readers(index), is_alone)
         from tensorzip.encoder import fixed_rank
 
         covered = fixed_rank.model_shape(variable, self._settings)
@@ -178,11 +179,6 @@ class _Job:
         if self._settings.blocks > (most := max(usable[: len(covered)])):
             raise ArgumentError(f"--blocks must be from 1 to {most}, the largest rank")
         return choose_partition(variable, covered)
-
-    def _may_move(self, index: int) -> bool:
-        # A file of several variables is no video, and would have to be spooled whole to be probed.
-        variable, settings = self._variables[index], self._targets[index]
-        return len(self._variables) == 1 and may_move(variable, settings, lambda: self._readers(0))
 
     def _readers(self, index: int) -> tuple[BoxReader, ...]:
         if index not in self._spools:

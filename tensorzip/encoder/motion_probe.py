@@ -6,8 +6,10 @@ import numpy as np
 
 from tensorzip.codec.brick.samples import subsample
 from tensorzip.codec.motion.probe import has_room_for_motion, probed_boxes, share_left_by_motion
+from tensorzip.container.header import Partition
 from tensorzip.core.dataset import BoxReader, Variable
 from tensorzip.core.settings import Settings
+from tensorzip.encoder.partitioning import choose_partition, moving_partition
 
 STEP_FOR_RMSE = 6
 FINE_STEP, COARSE_STEP = 1 / 100, 1 / 20
@@ -19,6 +21,19 @@ The slices of a volume drift too, but less of their difference is motion, and th
 """
 SAME_SCENE = 0.85
 SHIFT = 16
+
+
+def target_partition(
+    variable: Variable,
+    settings: Settings,
+    readers: Callable[[], tuple[BoxReader, ...]],
+    is_alone: bool,
+) -> Partition:
+    """Cut a variable that may have a loss, for any target but fixed ranks."""
+    # A file of several variables is no video, and would have to be spooled whole to be probed.
+    if is_alone and may_move(variable, settings, readers):
+        return moving_partition(variable)
+    return choose_partition(variable, large=settings.effort == "max")
 
 
 def may_move(

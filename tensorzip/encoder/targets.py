@@ -67,6 +67,12 @@ def plane_noises(statistics: Statistics, variable: Variable, dips: bool = True) 
     ]
 
 
+def with_motion(parameters: CodingParameters, layer: Variable, effort: str) -> CodingParameters:
+    """The parameters for the large bricks in which motion is looked for."""
+    motion, cell = MOTION_EFFORTS[effort], choose_partition(layer, large=effort == "max").brick
+    return replace(parameters, effort=motion.still, motion=motion, exact_cell=cell)
+
+
 class TargetEncoder:
     """Encodes a variable, whole or layer by layer. Call `analyse` and then `encode` for each."""
 
@@ -115,11 +121,7 @@ class TargetEncoder:
     def analyse(self, bricks: BrickSet) -> None:
         variable, ledger = bricks.variable, self.ledger
         if bricks.may_move and not self._parameters.motion:
-            motion = MOTION_EFFORTS[self._settings.effort]
-            cell = choose_partition(variable, large=self._settings.effort == "max").brick
-            self._parameters = replace(
-                self._parameters, effort=motion.still, motion=motion, exact_cell=cell
-            )
+            self._parameters = with_motion(self._parameters, variable, self._settings.effort)
         if self._exact:
             ledger.begin_layer(variable.shape[0])
             return
