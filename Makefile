@@ -56,13 +56,17 @@ package: $(VENV)/installed-dev
 	bin/tensorzip decode bunny.tzp; \
 	bin/tensorzip stats bunny.tzp "$$samples/bunny.mp4"
 
-# ARRAYS is a folder of .npy arrays on which to run beside the peers.
+# ARRAYS is a folder of .npy arrays on which to run beside the peers, and CLIPS lists colour videos.
 bench: $(VENV)/installed-dev
 	$(BIN)/python benchmarks/width.py
 ifdef ARRAYS
 	$(BIN)/python benchmarks/quality.py $(ARRAYS)
 	$(BIN)/python benchmarks/speed.py $(ARRAYS)
 	$(BIN)/python benchmarks/bounds.py $(ARRAYS)
+	$(BIN)/python benchmarks/video.py $(ARRAYS) --time
+endif
+ifdef CLIPS
+	$(BIN)/python benchmarks/video.py --colour $(CLIPS)
 endif
 
 clean:

@@ -2,7 +2,7 @@
 
     python benchmarks/bounds.py FOLDER
 
-Arrays that peer_sizes.csv lists as video are left out.
+Arrays named vid_* are left out.
 """
 
 import lzma
@@ -10,8 +10,8 @@ from functools import partial
 from statistics import geometric_mean
 
 import numpy as np
-from measuring import arrays_in, folder_parser, header, row, timed, value_range
-from peers import Peer, recorded_rows
+from measuring import arrays_in, folder_parser, header, is_volume, row, timed, value_range
+from peers import Peer
 
 import tensorzip
 
@@ -45,11 +45,7 @@ def print_means(title, gains):
 
 
 def main():
-    volumes = [
-        (name, array)
-        for name, array in arrays_in(folder_parser(__doc__).parse_args())
-        if recorded_rows(name, array)[0]["group"] not in ("static", "moving")
-    ]
+    volumes = list(arrays_in(folder_parser(__doc__).parse_args(), is_volume))
     for share in SHARES:
         header("Array", "Bound / range", "Bytes", "SZ3", "SPERR", "Smaller", "Speed / SPERR")
         print_means(f"Bound {share}", [bounded(*volume, share) for volume in volumes])

@@ -1,8 +1,10 @@
 """Running programs for the benchmarks: wall time and peak resident memory."""
 
 import os
+import resource
 import subprocess
 import sys
+import time
 from functools import partial
 from pathlib import Path
 
@@ -19,9 +21,15 @@ _REPORT_PEAK = (
 )
 
 
-def seconds_of(*command, repeats=1):
+def children_time():
+    """A clock of the processor time of the programs that have finished."""
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def seconds_of(*command, repeats=1, clock=time.perf_counter):
     run = partial(subprocess.run, command, check=True, stdout=subprocess.DEVNULL)
-    return timed(run, repeats)[0]
+    return timed(run, repeats, clock)[0]
 
 
 def seconds_and_megabytes(*command):

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
+EFFORTS = ("fast", "default", "max")
+
 
 def timed_in_turns(runs, repeats=3, clock=time.perf_counter, around=nullcontext):
     """Give each run's best time and last result.
@@ -48,16 +50,21 @@ def row(*cells):
     print("| " + " | ".join(map(str, cells)) + " |", flush=True)
 
 
-def folder_parser(doc):
+def folder_parser(doc, required=True):
     parser = argparse.ArgumentParser(description=doc.splitlines()[0])
-    parser.add_argument("folder", type=Path, help="holds the .npy arrays")
+    count = None if required else "?"
+    parser.add_argument("folder", nargs=count, type=Path, help="holds the .npy arrays")
     parser.add_argument("--only", nargs="+", metavar="NAME", help="file names without .npy")
     return parser
 
 
-def arrays_in(options):
-    """Give the name and the content of each array that the options select."""
-    paths = sorted(options.folder.glob("*.npy"))
+def is_volume(name):
+    return not name.startswith("vid_")
+
+
+def arrays_in(options, wanted=lambda name: True):
+    """Give the name and the content of each wanted array that the options select."""
+    paths = [path for path in sorted(options.folder.glob("*.npy")) if wanted(path.stem)]
     paths = [path for path in paths if not options.only or path.stem in options.only]
     if not paths:
         raise SystemExit(f"no such .npy arrays in {options.folder}")

@@ -9,27 +9,29 @@ import numpy as np
 from measuring import psnr, value_range
 
 RECORDED = Path(__file__).with_name("peer_sizes.csv")
-NAMES = {
-    "tthresh": "TTHRESH",
-    "sperr": "SPERR",
-    "sz3": "SZ3",
-    "zfp": "zfp",
-    "x264": "x264",
-    "x265": "x265",
-}
+NAMES = {"tthresh": "TTHRESH", "sperr": "SPERR", "sz3": "SZ3", "zfp": "zfp"}
 LIVE = ("sperr", "sz3", "zfp")
+
+
+def rows_of(table, name):
+    """Read an array's rows of a table of sizes, without their empty cells."""
+    with open(table) as file:
+        rows = [each for each in csv.DictReader(file) if each["array"] == name]
+    return [
+        {
+            key: text if key in ("array", "group") else int(text)
+            for key, text in each.items()
+            if text
+        }
+        for each in rows
+    ]
 
 
 def recorded_rows(name, array):
     """Read an array's rows of peer_sizes.csv. An array that has none gets rows with no sizes."""
-    with open(RECORDED) as file:
-        rows = [each for each in csv.DictReader(file) if each["array"] == name]
     levels = (35, 40, 45) if array.dtype == np.uint8 else (45, 60, 80)
-    return [
-        {"group": each["group"], "psnr": int(each["psnr"])}
-        | {peer: int(each[peer]) for peer in NAMES if each[peer]}
-        for each in rows
-    ] or [{"group": "other", "psnr": level} for level in levels]
+    unknown = [{"array": name, "group": "other", "psnr": level} for level in levels]
+    return rows_of(RECORDED, name) or unknown
 
 
 class Peer:

@@ -3,19 +3,15 @@
     python benchmarks/quality.py FOLDER [--plot curves.png]
 
 An array that peer_sizes.csv names is compared with the sizes recorded there. For any other, SPERR,
-SZ3 and zfp run now. A score is the geometric mean of the peer's bytes over ours.
+SZ3 and zfp run now. A score is the geometric mean of the peer's bytes over ours. Arrays named
+vid_* are left to video.py.
 """
 
 import math
-from collections import defaultdict
-from statistics import geometric_mean
 
-from measuring import arrays_in, folder_parser, header, psnr, row
+from measuring import EFFORTS, arrays_in, folder_parser, header, is_volume
 from peers import LIVE, NAMES, Peer, recorded_rows
-
-import tensorzip
-
-EFFORTS = ("fast", "default", "max")
+from scores import add_our_sizes, print_scores
 
 
 def measure(name, array, efforts):
@@ -23,31 +19,8 @@ def measure(name, array, efforts):
     for each in rows:
         for peer in (peer for peer in LIVE if peer not in each):
             each[peer] = round(Peer(peer, array).setting_for(each["psnr"])[1])
-        for effort in efforts:
-            data = tensorzip.compress(array, psnr=each["psnr"], effort=effort)
-            assert psnr(array, tensorzip.decompress(data)) >= each["psnr"]
-            each[effort] = len(data)
-        row(name, each["psnr"], *(each.get(column, "") for column in (*efforts, *NAMES)))
+        add_our_sizes(each, array, efforts, NAMES)
     return rows
-
-
-def print_scores(results, efforts):
-    groups = defaultdict(list)
-    for each in (each for _, rows in results.values() for each in rows):
-        groups[each["group"]].append(each)
-    header("Group", "Effort", *NAMES.values(), "Worst row against its best peer")
-    for group, rows in groups.items():
-        for effort in efforts:
-            scores = [
-                [each[peer] / each[effort] for each in rows if peer in each] for peer in NAMES
-            ]
-            worst = min(min(each) for each in scores if each)
-            row(
-                group,
-                effort,
-                *(f"{geometric_mean(s):.3f}" if s else "" for s in scores),
-                f"{worst:.2f}",
-            )
 
 
 def plot(results, efforts, path):
@@ -87,10 +60,10 @@ def main():
     header("Array", "dB", *options.efforts, *NAMES.values())
     results = {
         name: (array.size, measure(name, array, options.efforts))
-        for name, array in arrays_in(options)
+        for name, array in arrays_in(options, is_volume)
     }
     print()
-    print_scores(results, options.efforts)
+    print_scores([each for _, rows in results.values() for each in rows], options.efforts, NAMES)
     if options.plot:
         plot(results, options.efforts, options.plot)
 

@@ -3,7 +3,7 @@
     python benchmarks/speed.py FOLDER
 
 Our time includes finding the step and checking the result. The peers' settings are found first,
-outside the timing. Arrays that peer_sizes.csv lists as video are left out.
+outside the timing. Arrays named vid_* are left out.
 """
 
 from collections import defaultdict
@@ -11,7 +11,7 @@ from functools import partial
 from statistics import geometric_mean
 
 import numpy as np
-from measuring import arrays_in, folder_parser, header, row, timed
+from measuring import arrays_in, folder_parser, header, is_volume, row, timed
 from peers import LIVE, NAMES, Peer, recorded_rows
 
 import tensorzip
@@ -49,10 +49,8 @@ def main():
     print("Million samples a second, encode / decode\n")
     header("Array", "dB", *names)
     speeds = defaultdict(list)
-    for name, array in arrays_in(options):
+    for name, array in arrays_in(options, is_volume):
         for each in recorded_rows(name, array):
-            if each["group"] in ("static", "moving"):
-                continue
             for coder, encode, decode in coders(array, each["psnr"], options.efforts):
                 encoding, data = timed(encode, 1 if coder == "max" else options.repeats)
                 decoding, _ = timed(partial(decode, data), options.repeats)
