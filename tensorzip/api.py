@@ -15,10 +15,10 @@ from tensorzip.core import limits
 from tensorzip.core.arguments import checked_integer
 from tensorzip.core.dataset import ArraySource, Description, Source, Variable, find_variable
 from tensorzip.core.regions import whole
-from tensorzip.core.settings import Settings, whole_numbers
+from tensorzip.core.settings import Settings, rule_text, whole_numbers
 from tensorzip.decoder.archive import Archive
 from tensorzip.decoder.selection import Selection
-from tensorzip.errors import ArgumentError, TensorzipWarning
+from tensorzip.errors import ArgumentError, TensorzipWarning, listing
 from tensorzip.formats.common import checks
 from tensorzip.formats.common.arrays import user_array
 from tensorzip.lazy import LazyArray, check_fits_in_memory
@@ -52,6 +52,11 @@ def compress(
     settings, stream = Settings.of(**options), io.BytesIO()
     lazy = dask_arrays.as_dask_array(array)
     source = array_source(array if lazy is None else lazy)
+    if unmatched := [rule for rule in settings.rules if not rule.matches("", "")]:
+        raise ArgumentError(
+            f"{listing(map(rule_text, unmatched))} matches nothing, as an array has no name; "
+            "give one number, or lossless=True"
+        )
     if lazy is not None and scheduler is None:
         scheduler = dask_arrays.current_client()
     with ExitStack() as cleanup:

@@ -115,3 +115,9 @@ def test_other_refusals(data):
         tensorzip.decompress(ARRAY)
     with pytest.raises(tensorzip.NotTzpError):
         tensorzip.decompress(b"no such file" * 9)
+
+
+@pytest.mark.parametrize("options", [{"exact": "foo"}, {"max_error": {"x": 2, "": 1}}])
+def test_a_name_is_refused_as_an_array_has_none(options):
+    with pytest.raises(ArgumentError, match="matches nothing"):
+        tensorzip.compress(ARRAY, **options)

@@ -204,7 +204,8 @@ class _Decoder:
         problems = [*container.problems, *dict.fromkeys(map(str, archive.losses))]
         if problems:
             problems.append(f"what is left is in {written}")
-        written += f", {terminal.size_text(size)}"
+        is_link = whole.is_opaque and whole.metadata.get("link") and not target.is_stream
+        written += ", a link" if is_link else f", {terminal.size_text(size)}"
         summary = "" if problems or target.is_stream else f"{name}: wrote {written}"
         return Outcome(notes=notes, summary=summary, problems=problems)
 

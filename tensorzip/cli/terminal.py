@@ -109,6 +109,8 @@ def explain(error: Exception) -> str:
 
 
 def size_text(size: float) -> str:
+    if size == 1:
+        return "1 byte"
     for unit in ("bytes", "kB", "MB", "GB"):
         if size < 999.5:
             return f"{size:.3g} {unit}"

@@ -231,3 +231,11 @@ def test_no_stored_name_or_link_leads_out_of_the_output(run):
     run("decode packed -r --output-dir linked --force", 1)
     assert Path("linked/a").read_text() == "text"
     assert os.listdir("outside") == []
+
+
+def test_a_decode_says_one_byte_and_a_link(run):
+    put("study/one.txt", b"x")
+    os.symlink("one.txt", "study/latest")
+    run("encode study -r --output-dir packed")
+    said = run("decode packed -r --output-dir back").stderr
+    assert "back/one.txt, 1 byte\n" in said and "back/latest, a link\n" in said
