@@ -54,7 +54,8 @@ def compare(
             variable = replace(
                 variable, for_viewing=found.for_viewing, units=variable.units or found.units
             )
-            original = Original(source, number, variable, stored, workers)
+            partition = container.header.partitions[index]
+            original = Original(source, number, variable, stored, partition, workers)
             summary, frames = _measure(original, stored, archive.slabs(index), index in ranked)
             variables.append(variable)
             summaries.append(summary)

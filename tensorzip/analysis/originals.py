@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from tensorzip.analysis.pairing import wrong_original
+from tensorzip.container.header import Partition
 from tensorzip.container.trailer import Summary
 from tensorzip.core import limits
 from tensorzip.core.dataset import (
@@ -36,10 +37,18 @@ class Original:
     """The variable that an archive was encoded from. A source that reads in order is read once."""
 
     def __init__(
-        self, source: Source, index: int, variable: Variable, stored: Summary, workers: Workers
+        self,
+        source: Source,
+        index: int,
+        variable: Variable,
+        stored: Summary,
+        partition: Partition,
+        workers: Workers,
     ) -> None:
         self._source, self._index, self._peak = source, index, stored.peak
         self.variable = replace(variable, fill_values=(*variable.fill_values, *stored.sentinels))
+        # The noise is sampled brick by brick, so it agrees only in the encoder's own bricks.
+        self._partition = choose_partition(variable) if partition.model else partition
         self._encoder = TargetEncoder(self.variable, Settings(), workers)
         self.ledger = self._encoder.ledger
         """It is ready for the errors of the layer that was given last."""
@@ -71,7 +80,7 @@ class Original:
         if length != min(self.depth, self.variable.shape[0] - start):
             raise wrong_original("another number of frames")
         layer = self.variable.with_length(length)
-        self._encoder.analyse(_bricks(layer, readers))
+        self._encoder.analyse(BrickSet.of(layer, readers, self._partition))
         if not (self.ledger.range or self._in_layers):
             # The unit is the range, and an error against a constant must not overflow.
             self.ledger.unit = self._peak or 1.0
@@ -94,4 +103,4 @@ def whole_bricks(source: Source, index: int) -> Iterator[BrickSet]:
 
 
 def _bricks(variable: Variable, readers: tuple[BoxReader, ...]) -> BrickSet:
-    return BrickSet(variable, readers, choose_partition(variable).bricks(variable.shape).boxes())
+    return BrickSet.of(variable, readers, choose_partition(variable))
