@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tensorzip.analysis.size_curve import CurveMeter, spread_sample
+from tensorzip.analysis.size_curve import MOVING_BRICKS, CurveMeter, spread_sample
 from tensorzip.container.report import overall
 from tensorzip.core.settings import DEFAULT_NOISE
 from tensorzip.encoder.brick_set import BrickSet
@@ -30,6 +30,7 @@ def default_cost(
     rmse = DEFAULT_NOISE * noise / peak if noise > 0 else USUAL_RMSE
     forecasts = meter.brick_sizes(valid * rmse**2)
     count = int(np.clip(CODED_SHARE * len(forecasts), LEAST_BRICKS, MOST_BRICKS))
+    count = MOVING_BRICKS if bricks.may_move else count
     chosen, weights = spread_sample(forecasts + EVEN_SHARE * forecasts.mean(), count)
     sample = replace(bricks, boxes=[bricks.boxes[number] for number in chosen])
     sizes, running = zip(

@@ -3,7 +3,7 @@
 The bricks are cut into smaller cells, and every cell gets a cheap forecast. At a few log steps some
 cells are then coded for real, and the ratio of real to forecast corrects the whole. So the forecast
 supplies only the curve's shape between those log steps and the differences between cells, and its
-constants cancel.
+constants cancel. Motion is lost at a cell's edges, so bricks that may follow it are coded whole.
 """
 
 import math
@@ -15,12 +15,14 @@ import numpy as np
 
 from tensorzip.codec.brick import flat, tiles
 from tensorzip.codec.brick.forecast import LOG_STEPS, Forecast, log_step_of
+from tensorzip.codec.brick.motion import plan_brick
 from tensorzip.codec.brick.samples import BrickSamples, CodingParameters
 from tensorzip.codec.brick.tiles import TilePlan
 from tensorzip.codec.effort import EFFORTS
 from tensorzip.codec.streams import new_writer
 from tensorzip.core.regions import Box, box_shape
 from tensorzip.encoder.brick_set import BrickSet
+from tensorzip.encoder.targets import with_motion
 from tensorzip.parallel.workers import LazyBox, Workers
 
 CELL_SAMPLES = 1 << 18
@@ -34,6 +36,8 @@ CODED_SHARE = 1.4
 """Over all log steps, about this many times the variable's samples are planned."""
 LEAST_CODED, MOST_CODED = 1 << 20, 1 << 24
 """The number of samples that are planned at one log step stays between these."""
+MOVING_BRICKS = 4
+"""Of the large bricks that may follow motion, this many are planned at each log step."""
 FREE_SAMPLES = 1 << 20
 """This many samples take hardly any time, so a small variable is planned at more log steps."""
 
@@ -56,13 +60,23 @@ class CurveMeter:
         parts = [_cells(box, parameters) for box in bricks.boxes]
         self._first_cells = np.cumsum([0, *map(len, parts[:-1])])
         cells = [cell for part in parts for cell in part]
-        self._brick_count, self._cells = len(bricks.boxes), replace(bricks, boxes=cells)
+        self._brick_count, self._cells = (
+            len(bricks.boxes),
+            replace(bricks, boxes=cells, may_move=False),
+        )
         self._parameters, self._workers = parameters, workers
         cheap = replace(parameters, effort=EFFORTS["fast"])
         found = list(self._cells.map(workers, _forecast, cheap))
         self._errors = np.array([forecast.error for forecast, _ in found])
         self._sizes = np.array([forecast.size + overhead for forecast, overhead in found])
         self._overheads = np.array([overhead for _, overhead in found])
+        if bricks.may_move:
+            self._errors, self._sizes, self._overheads = (
+                np.add.reduceat(each, self._first_cells)
+                for each in (self._errors, self._sizes, self._overheads)
+            )
+            self._cells, self._first_cells = bricks, np.arange(len(parts))
+            self._parameters = with_motion(parameters, bricks.variable, "default")
 
     @property
     def largest_error(self) -> float:
@@ -95,6 +109,8 @@ class CurveMeter:
             (errors, sizes), np.array([log_ratios[each] for each in log_steps]).T, strict=True
         ):
             curve *= np.exp(np.interp(LOG_STEPS, log_steps, column))
+        if self._cells.may_move:
+            return SizeCurve(np.maximum.accumulate(errors), np.minimum.accumulate(sizes))
         # A brick has one header and one stream, where each of its cells had its own.
         spare = (self._overheads.mean() + len(new_writer().finish())) * (
             len(self._overheads) - self._brick_count
@@ -107,9 +123,12 @@ class CurveMeter:
         log_steps = [max(coarser - FINER, 0), coarser]
         expected = np.stack([self._errors[:, log_steps] + 1e-300, self._sizes[:, log_steps]], -1)
         importance = (expected / expected.sum(axis=0)).sum(axis=(1, 2))
-        chosen, weights = spread_sample(importance, max(math.ceil(share * len(importance)), 2))
-        cells = self._cells.lazy_boxes(self._workers, chosen)
-        real = list(self._workers.map(_coded, cells, repeat(self._parameters), repeat(log_steps)))
+        count = max(
+            math.ceil(share * len(importance)), MOVING_BRICKS if self._cells.may_move else 2
+        )
+        chosen, weights = spread_sample(importance, count)
+        sample = replace(self._cells, boxes=[self._cells.boxes[number] for number in chosen])
+        real = list(sample.map(self._workers, _coded, self._parameters, log_steps))
         ratios = np.tensordot(weights, real, 1) / np.tensordot(weights, expected[chosen], 1)
         return dict(zip(log_steps, np.maximum(ratios, 1e-6), strict=True))
 
@@ -151,7 +170,7 @@ def _coded(
     cell: LazyBox, parameters: CodingParameters, log_steps: list[int]
 ) -> list[tuple[float, int]]:
     """Code a cell at each log step, and give its squared error and its size there."""
-    plan = TilePlan(BrickSamples(cell.load(), parameters), sum(log_steps) / len(log_steps))
+    plan = plan_brick(BrickSamples(cell.load(), parameters), sum(log_steps) / len(log_steps))
     return [
         (coded.distortion.squares, len(coded.data))
         for coded in map(tiles.write, repeat(plan), log_steps)

@@ -3,6 +3,7 @@
 import io
 import math
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, NamedTuple
 
 from tensorzip.analysis.default_cost import default_cost
@@ -12,18 +13,19 @@ from tensorzip.analysis.size_curve import CurveMeter
 from tensorzip.codec.brick.samples import CodingParameters
 from tensorzip.codec.effort import EFFORTS
 from tensorzip.container import records
-from tensorzip.container.header import Header
+from tensorzip.container.header import Header, Partition
 from tensorzip.container.records import Key
 from tensorzip.container.report import overall
 from tensorzip.container.trailer import Summary
 from tensorzip.container.writer import ContainerWriter, stored_size
 from tensorzip.core import limits
-from tensorzip.core.dataset import Description, Source, Variable
+from tensorzip.core.dataset import UNKNOWN_LENGTH, Description, Source, Variable
 from tensorzip.core.metrics import peak_of, psnr_of
 from tensorzip.core.regions import Shape
 from tensorzip.core.settings import Settings
 from tensorzip.encoder.brick_set import BrickSet
-from tensorzip.encoder.partitioning import choose_partition
+from tensorzip.encoder.motion_probe import target_partition
+from tensorzip.encoder.partitioning import VIDEO_DEPTH
 from tensorzip.encoder.targets import ERROR_WINDOW, TargetEncoder
 from tensorzip.errors import ArgumentError, InputError, listing
 from tensorzip.parallel.workers import Workers, one_blas_thread
@@ -112,14 +114,16 @@ def sweep(source: Source, workers: Workers, several: bool = False) -> list[Sweep
     description, sweeps = source.description, []
     for index in _lossy_variables(description, several):
         with one_blas_thread(), whole_bricks(source, index) as bricks:
-            sweeps.append(_sweep(description, bricks, workers))
+            sweeps.append(_sweep(description, index, bricks, workers))
     return sweeps
 
 
-def _sweep(description: Description, bricks: BrickSet, workers: Workers) -> Sweep:
+def _sweep(description: Description, index: int, bricks: BrickSet, workers: Workers) -> Sweep:
     variable = bricks.variable
+    usual = _partition(description, index, bricks, Settings())
+    usual_bricks = BrickSet.of(variable, bricks.readers, usual)
     encoder = TargetEncoder(variable, Settings(), workers)
-    encoder.analyse(bricks)
+    encoder.analyse(usual_bricks)
     statistics, it = encoder.statistics, variable.name or "it"
     if not statistics.range > 1e-280:
         raise InputError(f"{it} is constant, so it has no PSNR; encode it with no target")
@@ -129,11 +133,22 @@ def _sweep(description: Description, bricks: BrickSet, workers: Workers) -> Swee
     parameters = CodingParameters(
         variable, EFFORTS["default"], unit=peak, sentinels=statistics.sentinels
     )
-    meter = CurveMeter(bricks, parameters, workers)
-    psnrs = _ladder(variable, peak, meter.largest_error / statistics.valid)
+
+    @cache
+    def meter(partition: Partition) -> CurveMeter:
+        return CurveMeter(BrickSet.of(variable, bricks.readers, partition), parameters, workers)
+
+    psnrs = _ladder(variable, peak, meter(usual).largest_error / statistics.valid)
     # An encode lands in the middle of its window.
     errors = [statistics.valid * 10 ** (-psnr / 10) * sum(ERROR_WINDOW) / 2 for psnr in psnrs]
-    curve = meter.measure(errors[-1], errors[0])
+    # Whether an array's motion is followed depends on the target.
+    partitions = [_partition(description, index, bricks, Settings(psnr=psnr)) for psnr in psnrs]
+    sizes = {}
+    for partition in dict.fromkeys(partitions):
+        own = [error for error, each in zip(errors, partitions, strict=True) if each == partition]
+        curve = meter(partition).measure(min(own), max(own))
+        for error in own:
+            sizes[error] = _file_size(description, variable, partition, curve.size_at(error))
     rmses = [peak * 10 ** (-psnr / 20) for psnr in psnrs]
     has_model = len(variable.shape) in limits.TUCKER_AXES
     ranks = needed_ranks(bricks, rmses, workers) if has_model else [None for _ in rmses]
@@ -142,20 +157,31 @@ def _sweep(description: Description, bricks: BrickSet, workers: Workers) -> Swee
         Point(
             psnr,
             rmse * scale,
-            _file_size(description, bricks, curve.size_at(error)),
+            sizes[error],
             rank and variable.listed(rank[:axes]) + rank[axes:],
         )
         for psnr, rmse, error, rank in zip(psnrs, rmses, errors, ranks, strict=True)
     ]
-    payload, rmse = default_cost(encoder, bricks, meter, peak)
+    payload, rmse = default_cost(encoder, usual_bricks, meter(usual), peak)
     found = overall(encoder.ledger.summary())
-    size = _file_size(description, bricks, payload)
+    size = _file_size(description, variable, usual, payload)
     over_noise = found.over_noise if found.over_noise > 0 else None
     default = Default(psnr_of(rmse, peak), rmse * scale, size, over_noise, encoder.choice)
     noise = found.noise if found.noise > 0 else 0.0
     levels = [level for each in encoder.ledger.noises for level in each.levels if level > 0]
     floor = noise * scale, psnr_of(noise, peak), float(min(levels, default=0)) * scale
     return Sweep(description.name, variable, default, points, *floor)
+
+
+def _partition(
+    description: Description, index: int, bricks: BrickSet, settings: Settings
+) -> Partition:
+    variable = bricks.variable
+    # An encode cuts a stream of integers when it has seen only the first layer.
+    if description.variables[index].shape[0] == UNKNOWN_LENGTH and variable.dtype.kind != "f":
+        variable = variable.with_length(min(variable.shape[0], VIDEO_DEPTH))
+    is_alone = len(description.variables) == 1
+    return target_partition(variable, settings, lambda: bricks.readers, is_alone)
 
 
 def _lossy_variables(description: Description, several: bool) -> list[int]:
@@ -181,8 +207,10 @@ def _ladder(variable: Variable, peak: float, largest_error: float) -> list[int]:
     return list(range(first, last + 1, STRIDE))
 
 
-def _file_size(description: Description, bricks: BrickSet, payload: float) -> int:
-    variable, count = bricks.variable, len(bricks.boxes)
-    header = Header(replace(description, variables=(variable,)), (choose_partition(variable),), "")
+def _file_size(
+    description: Description, variable: Variable, partition: Partition, payload: float
+) -> int:
+    count = partition.bricks(variable.shape).count
+    header = Header(replace(description, variables=(variable,)), (partition,), "")
     empty = ContainerWriter(io.BytesIO(), header).size_when_finished([Summary(variable.shape[0])])
     return empty + count * stored_size(Key(records.BRICK, 0, count), round(payload / count))

@@ -5,11 +5,12 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 from PIL import Image
+from scipy.ndimage import gaussian_filter
 
 import tensorzip
 from tensorzip.analysis import default_cost, needed_ranks
 from tensorzip.analysis.sweep import sweep
-from tensorzip.api import array_source
+from tensorzip.api import array_source, open_container
 from tensorzip.cli import main
 from tensorzip.core.dataset import ArraySource, Description, Variable
 from tensorzip.encoder import partitioning
@@ -152,3 +153,28 @@ def test_the_command_asks_for_one_variable(tmp_path):
     assert lines[-1].startswith("The noise floor") and "is no target" in lines[-1]
     both = run("sweep", path, "--variable", "a", "--variable", "b", "--json").stdout.splitlines()
     assert [json.loads(line)["variable"] for line in both] == ["a", "b"]
+
+
+@pytest.fixture(scope="module")
+def pan():
+    generator = np.random.default_rng(0)
+    scene = 300 * gaussian_filter(generator.normal(size=(130, 220)), 1.5) + 128
+    frames = np.array([scene[n : n + 96, 2 * n : 2 * n + 160] for n in range(24)])
+    return (frames + generator.normal(0, 2, frames.shape)).astype("f4")
+
+
+def test_sizes_follow_the_motion_of_an_array(pan):
+    result = swept(pan)
+    assert result.default.size == pytest.approx(len(tensorzip.compress(pan)), rel=0.05)
+    for point in result.points[:2]:
+        real = tensorzip.compress(pan, psnr=point.psnr)
+        assert point.size == pytest.approx(len(real), rel=0.15)
+
+
+def test_a_moving_array_measures_as_it_was_encoded(pan, tmp_path):
+    np.save(tmp_path / "a.npy", pan)
+    encoded = json.loads(run("encode", tmp_path / "a.npy", "--psnr", 35, "--json").stdout)
+    assert open_container(tmp_path / "a.tzp").header.partitions[0].may_move
+    measured = json.loads(run("stats", tmp_path / "a.tzp", tmp_path / "a.npy", "--json").stdout)
+    for field in ("psnr", "noise", "error_over_noise"):
+        assert measured[field] == pytest.approx(encoded[field], rel=1e-4)
