@@ -18,10 +18,12 @@ $(VENV)/installed-dev: pyproject.toml $(KERNELS) | $(BIN)/python
 	touch $@ $(VENV)/installed
 
 demo: $(VENV)/installed
-	$(BIN)/tensorzip encode samples/bunny.mp4 --ranks 40,40,15 --output-dir demo --force
+	$(BIN)/tensorzip encode samples/bunny.mp4 --output-dir demo --force
+	$(BIN)/tensorzip encode samples/bunny.mp4 --ranks 40,40,15 -o demo/bunny-ranks.tzp --force
 	$(BIN)/tensorzip encode samples/pines.npy --psnr 55 --output-dir demo --force
-	$(BIN)/tensorzip decode demo/bunny.tzp demo/pines.tzp --force
-	$(BIN)/tensorzip stats demo/bunny.tzp demo/pines.tzp
+	$(BIN)/tensorzip decode demo/bunny.tzp demo/bunny-ranks.tzp --crf 18 --force
+	$(BIN)/tensorzip decode demo/pines.tzp --force
+	$(BIN)/tensorzip stats demo/bunny.tzp demo/bunny-ranks.tzp demo/pines.tzp
 
 test: $(VENV)/installed-dev
 	$(BIN)/python -m pytest -q
