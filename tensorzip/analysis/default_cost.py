@@ -5,13 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from tensorzip.analysis.size_curve import MOVING_BRICKS, CurveMeter, spread_sample
+from tensorzip.analysis.size_curve import CurveMeter, spread_sample
 from tensorzip.container.report import overall
 from tensorzip.core.settings import DEFAULT_NOISE
 from tensorzip.encoder.brick_set import BrickSet
 from tensorzip.encoder.targets import TargetEncoder
 
 LEAST_BRICKS, MOST_BRICKS, CODED_SHARE = 16, 64, 0.25
+MOVING_BRICKS = 6
+"""Bricks that may follow motion are far larger, so fewer are coded."""
 USUAL_RMSE = 0.005
 """Where no noise sets the error, sizes are forecast at this share of the peak."""
 EVEN_SHARE = 0.25

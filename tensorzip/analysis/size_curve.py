@@ -7,6 +7,7 @@ constants cancel. Motion is lost at a cell's edges, so bricks that may follow it
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import repeat
 from typing import NamedTuple
@@ -36,8 +37,10 @@ CODED_SHARE = 1.4
 """Over all log steps, about this many times the variable's samples are planned."""
 LEAST_CODED, MOST_CODED = 1 << 20, 1 << 24
 """The number of samples that are planned at one log step stays between these."""
-MOVING_BRICKS = 4
+MOVING_BRICKS = 3
 """Of the large bricks that may follow motion, this many are planned at each log step."""
+MOVING_TRIES, NEAR = 2, 1
+"""They are planned again for an error whose log step proves further than NEAR from all so far."""
 FREE_SAMPLES = 1 << 20
 """This many samples take hardly any time, so a small variable is planned at more log steps."""
 
@@ -88,44 +91,55 @@ class CurveMeter:
         log_step = np.abs(self._errors.sum(axis=0) - error).argmin()
         return np.add.reduceat(self._sizes[:, log_step], self._first_cells)
 
-    def measure(self, low: float, high: float) -> SizeCurve:
-        """Measure a curve that is accurate between the errors `low` and `high`."""
-        errors, sizes = self._errors.sum(axis=0) + 1e-300, self._sizes.sum(axis=0)
-        span = np.interp(np.log([low, high]), np.log(np.maximum.accumulate(errors)), LOG_STEPS)
-        first, last = np.rint(np.minimum(span, LOG_STEPS[-1] - FINER)).astype(int)
+    def measure(self, wanted: Sequence[float]) -> SizeCurve:
+        """Measure a curve that is accurate at the `wanted` errors."""
+        if self._cells.may_move:
+            return self._measure_moving(wanted)
+        span = _log_steps_at(self._corrected({}).errors, [min(wanted), max(wanted)])
+        first, last = np.minimum(span, LOG_STEPS[-1] - FINER)
         samples = self._cells.variable.samples
         count = max(math.ceil((last - first - FINER) / SPACING) + 1, FREE_SAMPLES // samples, 1)
         planned = np.unique(np.linspace(last, first + FINER, count).round().astype(int))
         # Cells differ most at coarse steps, where they are also the quickest to code.
         shares = np.geomspace(1, COARSE_EMPHASIS, len(planned))
         shares = np.clip(CODED_SHARE * samples * shares / shares.sum(), LEAST_CODED, MOST_CODED)
-        log_ratios = {
-            log_step: np.log(ratios)
-            for coarser, share in zip(planned.tolist(), shares / samples, strict=True)
-            for log_step, ratios in self._ratios(coarser, share).items()
-        }
-        log_steps = sorted(log_ratios)
-        for curve, column in zip(
-            (errors, sizes), np.array([log_ratios[each] for each in log_steps]).T, strict=True
-        ):
-            curve *= np.exp(np.interp(LOG_STEPS, log_steps, column))
-        if self._cells.may_move:
-            return SizeCurve(np.maximum.accumulate(errors), np.minimum.accumulate(sizes))
+        ratios = {}
+        for coarser, share in zip(planned.tolist(), shares / samples, strict=True):
+            cells = max(math.ceil(share * len(self._cells.boxes)), 2)
+            ratios.update(self._ratios([max(coarser - FINER, 0), coarser], cells))
+        errors, sizes = self._corrected(ratios)
         # A brick has one header and one stream, where each of its cells had its own.
         spare = (self._overheads.mean() + len(new_writer().finish())) * (
             len(self._overheads) - self._brick_count
         )
-        sizes = np.maximum(sizes - spare, self._overheads.mean() * self._brick_count)
-        return SizeCurve(np.maximum.accumulate(errors), np.minimum.accumulate(sizes))
+        return SizeCurve(
+            errors, np.maximum(sizes - spare, self._overheads.mean() * self._brick_count)
+        )
 
-    def _ratios(self, coarser: int, share: float) -> dict[int, np.ndarray]:
-        """Divide the real error and size by their forecasts, at a log step and at a finer one."""
-        log_steps = [max(coarser - FINER, 0), coarser]
+    def _measure_moving(self, wanted: Sequence[float]) -> SizeCurve:
+        """Plan once near each error: motion suits only the step that it was searched at."""
+        ratios: dict[int, np.ndarray] = {}
+        for error in sorted(wanted):
+            for _ in range(MOVING_TRIES):
+                log_step = int(_log_steps_at(self._corrected(ratios).errors, [error])[0])
+                if any(abs(log_step - measured) <= NEAR for measured in ratios):
+                    break
+                ratios.update(self._ratios([log_step], MOVING_BRICKS))
+        return self._corrected(ratios)
+
+    def _corrected(self, ratios: dict[int, np.ndarray]) -> SizeCurve:
+        """The forecast, times the ratios that were measured at some log steps."""
+        curves = self._errors.sum(axis=0) + 1e-300, self._sizes.sum(axis=0)
+        log_steps = sorted(ratios)
+        columns = np.log([ratios[each] for each in log_steps]).T
+        for curve, column in zip(curves, columns, strict=False):
+            curve *= np.exp(np.interp(LOG_STEPS, log_steps, column))
+        return SizeCurve(np.maximum.accumulate(curves[0]), np.minimum.accumulate(curves[1]))
+
+    def _ratios(self, log_steps: list[int], count: int) -> dict[int, np.ndarray]:
+        """Divide the real error and size of about `count` cells by their forecasts."""
         expected = np.stack([self._errors[:, log_steps] + 1e-300, self._sizes[:, log_steps]], -1)
         importance = (expected / expected.sum(axis=0)).sum(axis=(1, 2))
-        count = max(
-            math.ceil(share * len(importance)), MOVING_BRICKS if self._cells.may_move else 2
-        )
         chosen, weights = spread_sample(importance, count)
         sample = replace(self._cells, boxes=[self._cells.boxes[number] for number in chosen])
         real = list(sample.map(self._workers, _coded, self._parameters, log_steps))
@@ -142,6 +156,10 @@ def spread_sample(importance: np.ndarray, count: int) -> tuple[np.ndarray, np.nd
     hits = order[np.searchsorted(sums, (np.arange(count) + 0.5) / count * sums[-1])]
     chosen, times = np.unique(hits, return_counts=True)
     return chosen, times / importance[chosen]
+
+
+def _log_steps_at(errors: np.ndarray, wanted: Sequence[float]) -> np.ndarray:
+    return np.rint(np.interp(np.log(wanted), np.log(errors), LOG_STEPS)).astype(int)
 
 
 def _cells(box: Box, parameters: CodingParameters) -> list[Box]:

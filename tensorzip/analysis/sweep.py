@@ -146,7 +146,7 @@ def _sweep(description: Description, index: int, bricks: BrickSet, workers: Work
     sizes = {}
     for partition in dict.fromkeys(partitions):
         own = [error for error, each in zip(errors, partitions, strict=True) if each == partition]
-        curve = meter(partition).measure(min(own), max(own))
+        curve = meter(partition).measure(own)
         for error in own:
             sizes[error] = _file_size(description, variable, partition, curve.size_at(error))
     rmses = [peak * 10 ** (-psnr / 20) for psnr in psnrs]

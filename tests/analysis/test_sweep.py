@@ -1,6 +1,8 @@
 import json
+import subprocess
 from pathlib import Path
 
+import imageio_ffmpeg
 import numpy as np
 import pytest
 from click.testing import CliRunner
@@ -125,7 +127,9 @@ def test_data_without_a_curve(data, message):
 
 
 def test_the_command_on_a_video(tmp_path):
-    clip, plot = SAMPLES / "bunny.mp4", tmp_path / "curve.png"
+    clip, plot = tmp_path / "short.mp4", tmp_path / "curve.png"
+    cut = "-v", "error", "-i", SAMPLES / "bunny.mp4", "-frames:v", "20", "-c", "copy", clip
+    subprocess.run([imageio_ffmpeg.get_ffmpeg_exe(), *cut], check=True)
     values = json.loads(run("sweep", clip, "--json", "--plot", plot).stdout)
     assert values["axes"] == ["width", "height", "frames", "colour"]
     assert Image.open(plot).width > 1000
@@ -166,14 +170,15 @@ def pan():
 def test_sizes_follow_the_motion_of_an_array(pan):
     result = swept(pan)
     assert result.default.size == pytest.approx(len(tensorzip.compress(pan)), rel=0.05)
-    for point in result.points[:2]:
+    # The first row is a file of 2 kB, whose size hangs on a few motion vectors.
+    for point in result.points[1:4]:
         real = tensorzip.compress(pan, psnr=point.psnr)
         assert point.size == pytest.approx(len(real), rel=0.15)
 
 
 def test_a_moving_array_measures_as_it_was_encoded(pan, tmp_path):
     np.save(tmp_path / "a.npy", pan)
-    encoded = json.loads(run("encode", tmp_path / "a.npy", "--psnr", 35, "--json").stdout)
+    encoded = json.loads(run("encode", tmp_path / "a.npy", "--json").stdout)
     assert open_container(tmp_path / "a.tzp").header.partitions[0].may_move
     measured = json.loads(run("stats", tmp_path / "a.tzp", tmp_path / "a.npy", "--json").stdout)
     for field in ("psnr", "noise", "error_over_noise"):
