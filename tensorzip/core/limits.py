@@ -14,6 +14,9 @@ IMAGE_SAMPLES = 1 << 28
 BRICK_SAMPLES = 1 << 21
 MOVING_BRICK_SAMPLES = 20_000_000
 """In all the planes of a brick that may follow motion."""
+LIFTING_LEVELS = 6
+LIFTED_FRAMES = 1024
+"""In a brick that is lifted. Each frame costs time and memory, however few samples it has."""
 BRICKS = 1 << 23
 """In all of a file's variables."""
 SMALL_BRICKS = 256

@@ -91,7 +91,7 @@ def read(parser: Parser, request: BrickRequest, read_inner: BrickReader) -> None
     variable, version = request.variable, request.version
     width, coded = parser.varint(), parser.blob()
     require(width in (4, 8) and variable.dtype.kind != "b", "the type of a brick's logarithms")
-    require(coded and coded[0] != METHOD, "the method of a brick's logarithms")
+    require(Parser(coded).varint() != METHOD, "the method of a brick's logarithms")
     logs: Planes = tuple(np.empty(out.shape, f"f{width}") for out in request.outs)
     read_inner(
         coded, replace(request, variable=_of_logs(variable, logs[0].dtype), outs=logs, model=None)

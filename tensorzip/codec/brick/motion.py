@@ -13,7 +13,7 @@ from tensorzip.codec.kernels.entropy import Reader, Writer
 from tensorzip.codec.kernels.tile_coding import read_tiles, write_tiles
 from tensorzip.codec.motion import lifting
 from tensorzip.codec.motion.bands import Cell, streams_of_cells
-from tensorzip.codec.motion.levels import MOST_LEVELS, lift_as_far_as_pays
+from tensorzip.codec.motion.levels import lift_as_far_as_pays
 from tensorzip.codec.motion.weighting import LIFTED_ERROR, band_weight, fit_band
 from tensorzip.codec.streams import new_reader, new_writer
 from tensorzip.core import binary, limits
@@ -92,7 +92,9 @@ def read(parser: Parser, request: BrickRequest) -> None:
     variable, shape = request.variable, request.shapes[0]
     require(len(shape) == 3, "motion in an array that has not three axes")
     header = BrickHeader.parse(parser, request, has_step=True)
-    levels = parser.varint(0 if header.double else min((shape[0] - 1).bit_length(), MOST_LEVELS))
+    levels = parser.varint(min((shape[0] - 1).bit_length(), limits.LIFTING_LEVELS))
+    can_be_lifted = shape[0] <= limits.LIFTED_FRAMES and not header.double
+    require(can_be_lifted or not levels, "a lifted brick that is too long, or in float64")
     streams = streams_of_cells(shape, levels, parser.varint(limits.BRICK_SAMPLES, LEAST_CELL))
     weights = [_weight(parser.signed(LARGEST_WEIGHT_CODE)) for _ in range(levels + 1)]
     blobs = [parser.blob() for _ in streams]

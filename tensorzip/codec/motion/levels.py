@@ -15,10 +15,11 @@ from tensorzip.codec.motion.effort import MotionEffort
 from tensorzip.codec.motion.probe import has_room_for_motion
 from tensorzip.codec.motion.weighting import band_weight, fit_band
 from tensorzip.codec.streams import new_writer
+from tensorzip.core import limits
 from tensorzip.core.regions import Shape
 from tensorzip.core.subtasks import subtasks
 
-MOST_LEVELS = 6
+MOST_LEVELS = limits.LIFTING_LEVELS
 COLUMN = 32
 LEAST_COLUMNS = 4
 BITS_PER_ERROR = 8.0
