@@ -42,6 +42,7 @@ FUZZ_INPUTS ?= 100000
 fuzz: $(VENV)/installed-dev
 	$(BIN)/python tests/fuzz/sanitised.py build/fuzz --count $(FUZZ_INPUTS)
 	$(BIN)/python tests/fuzz/sanitised.py build/fuzz --count $(FUZZ_INPUTS) --writers
+	$(BIN)/python tests/fuzz/sanitised.py build/fuzz --count $(FUZZ_INPUTS) --motion
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .

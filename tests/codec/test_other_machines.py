@@ -8,6 +8,7 @@ import sys
 import numpy as np
 import pytest
 from encoder.cases import EFFORTS, Case, compress, errors_of
+from encoder.clips import codings, panning
 
 DECODE = """
 import pathlib, sys, numpy, tensorzip
@@ -37,6 +38,10 @@ def files():
         ):
             effort = EFFORTS[len(found) % 3]
             found.append((array, target, compress(array, effort=effort, **target)))
+    for array, bound in (panning((33, 48, 64)), 0.02), (6e4 * panning((17, 48, 64)), 300):
+        array = array.astype("f4" if bound < 1 else "u2")
+        found.append((array, {"max_error": bound}, compress(array, max_error=bound)))
+        assert codings(found[-1][2])[0].levels
     return found
 
 

@@ -98,7 +98,7 @@ def _unchecked(header):
         scaling = (variable.scale, variable.offset)
         flags = (variable.fastest_first, variable.transposed, variable.exact, variable.axes)
         flags += (scaling != (1, 0), partition.model, variable.bits and not variable.video)
-        flags += (variable.units, variable.valid_range)
+        flags += (variable.units, variable.valid_range, partition.may_move)
         numbers = (
             sum(bool(flag) << bit for bit, flag in enumerate(flags)),
             *(DTYPES.index(variable.dtype), variable.bits, COLOURS.index(variable.colour)),

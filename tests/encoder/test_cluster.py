@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 import threadpoolctl
 import xarray
+from encoder.clips import codings, panning
 
 import tensorzip
 from tensorzip.core.settings import Settings
@@ -202,3 +203,12 @@ def test_a_worker_dies_with_plans_on_it(cluster, data, monkeypatch):
     monkeypatch.setattr(cluster_module.ClusterWorkers, "keep", keep_then_kill)
     assert tensorzip.compress(data, psnr=45, scheduler=address) == tensorzip.compress(data, psnr=45)
     assert len(killed) == 1
+
+
+def test_a_moving_array_gives_the_same_bytes_and_samples_as_a_local_run(address):
+    frames = panning((20, 64, 80)).astype("f4")
+    local = tensorzip.compress(frames, psnr=38)
+    assert codings(local)[0].levels
+    assert tensorzip.compress(frames, scheduler=address, psnr=38) == local
+    decoded = tensorzip.decompress(local, scheduler=address)
+    np.testing.assert_array_equal(decoded, tensorzip.decompress(local))

@@ -13,9 +13,10 @@ import sys
 import time
 import traceback
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
-from fuzz.target import MOST_OUTPUT_BYTES, case, outcome, writer_case
+from fuzz.target import MOST_OUTPUT_BYTES, case, motion_case, outcome, writer_case
 
 from tensorzip.codec.kernels import entropy
 
@@ -59,7 +60,10 @@ def main():
     parser.add_argument("folder", type=Path)
     parser.add_argument("--first", type=int, default=0)
     parser.add_argument("--count", type=int, default=100_000)
-    parser.add_argument("--writers", action="store_true", help="only hostile metadata, to writers")
+    parser.set_defaults(make_case=case)
+    only = partial(parser.add_argument, action="store_const", dest="make_case")
+    only("--writers", const=writer_case, help="only hostile metadata, to writers")
+    only("--motion", const=motion_case, help="only large bricks, and vectors of any length")
     arguments = parser.parse_args()
     if os.environ.pop("LD_PRELOAD", None):  # ffmpeg runs without it.
         assert Path(entropy.__file__).is_relative_to(arguments.folder), "these kernels are plain"
@@ -68,7 +72,7 @@ def main():
     resource.setrlimit(resource.RLIMIT_FSIZE, (MOST_OUTPUT_BYTES,) * 2)
     faulthandler.register(signal.SIGALRM, chain=True)  # Show where it hangs, and then die of it.
     numbers = range(arguments.first, arguments.first + arguments.count)
-    sys.exit(bool(run(arguments.folder, numbers, writer_case if arguments.writers else case)))
+    sys.exit(bool(run(arguments.folder, numbers, arguments.make_case)))
 
 
 if __name__ == "__main__":

@@ -36,8 +36,7 @@ def with_hostile_metadata(rng: random.Random):
     return parts.pack()
 
 
-def mutated(rng: random.Random):
-    parts = rng.choice(golden_seeds())
+def mutated(rng: random.Random, parts):
     for _ in range(rng.choice([1, 1, 1, 2, 3])):
         changes = [change_payload] * 8 + [change_shape] * 3 + [change_variable, change_records]
         if parts.header.description.format != "array":

@@ -6,6 +6,7 @@ It needs Linux and GCC.
 """
 
 import os
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -13,7 +14,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 KERNELS = Path("tensorzip/codec/kernels")
-ENCODER_ONLY = {"fibres", "fit", "learn", "search", "sizes"}
+ENCODER_ONLY = {"fibres", "fit", "learn", "matching", "motion_search", "search", "sizes"}
+"""These only make the seeds, so their ordinary builds serve."""
 PLAIN_PYTHON = {"__init__", "gemm"}
 # "bounds" sees overruns from one field of a struct into the next, which "address" cannot.
 FLAGS = [
@@ -49,7 +51,8 @@ def copy_sources(folder):
         if source.suffix not in (".py", ".pxd", ".txt"):
             continue
         text, target = source.read_text("utf-8"), folder / source.relative_to(ROOT)
-        for old, new in PATCHES.get(source.name, {}).items():
+        patches = PATCHES.get(source.name, {}) if source.parent == ROOT / KERNELS else {}
+        for old, new in patches.items():
             assert text.count(old) == 1, f"{source.name} has changed: update PATCHES"
             text = text.replace(old, new)
         if not target.exists() or target.read_text("utf-8") != text:
@@ -63,6 +66,8 @@ def compile_kernels(folder):
         module = source.with_suffix(sysconfig.get_config_var("EXT_SUFFIX"))
         changed = max(path.stat().st_mtime for path in (source, *declarations))
         is_built = module.exists() and module.stat().st_mtime > changed
+        if source.stem in ENCODER_ONLY:
+            shutil.copy(ROOT / KERNELS / module.name, module)
         if is_built or source.stem in ENCODER_ONLY | PLAIN_PYTHON:
             continue
         print("compiling", source.stem, flush=True)

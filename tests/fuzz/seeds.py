@@ -12,6 +12,8 @@ import numpy as np
 import tifffile
 import zarr
 from container.parts import Parts
+from encoder.cases import source_of
+from encoder.clips import LONGEST_VECTOR, lifted_at_random, moving_clip
 from golden.files import FOLDER, VALID
 from golden.valid_cases import encoded, from_file, waves, write_sources
 from PIL import Image
@@ -23,6 +25,22 @@ from tensorzip.formats import opaque
 @cache
 def golden_seeds():
     return [Parts.of(path.read_bytes()) for path in VALID]
+
+
+@cache
+def motion_seeds():
+    return [each for each in golden_seeds() if each.header.partitions[0].may_move]
+
+
+def with_wild_motion(rng):
+    """A valid file. A mutant's streams fail their check before its vectors are ever followed."""
+    shape = [rng.choice([1, 2, 3, 5, 8, 9, 17, 64, 65, 71, 140]) for _ in range(2)]
+    shape = rng.choice([2, 3, 4, 7, 19 if min(shape) < 9 else 5]), *shape
+    subsampling = rng.choice([1, 2, 4]), rng.choice([1, 2, 4])
+    clip = moving_clip(shape, rng.choice(["", "YUV", "YUV"]), subsampling)
+    reach = rng.choice([3, 40, 4 * max(shape), LONGEST_VECTOR])
+    with lifted_at_random(rng.randrange(1, 7), reach, rng.getrandbits(32)):
+        return Parts.of(encoded(source_of(clip), effort="fast"))
 
 
 @cache

@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 from fuzz.mutations import mutated, with_hostile_metadata
+from fuzz.seeds import golden_seeds, motion_seeds, with_wild_motion
 
 import tensorzip
 from tensorzip import formats
@@ -113,7 +114,18 @@ WEIGHTS[write] = 4
 def case(number):
     """The file and what to do with it. The number decides both."""
     rng = random.Random(number)
-    return mutated(rng), rng.choices(list(WEIGHTS), list(WEIGHTS.values()))[0], rng
+    return mutated(rng, rng.choice(golden_seeds())), any_action(rng), rng
+
+
+def motion_case(number):
+    rng = random.Random(number)
+    is_valid = rng.random() < 0.25
+    data = with_wild_motion(rng).pack() if is_valid else mutated(rng, rng.choice(motion_seeds()))
+    return data, any_action(rng), rng
+
+
+def any_action(rng):
+    return rng.choices(list(WEIGHTS), list(WEIGHTS.values()))[0]
 
 
 def writer_case(number):

@@ -9,7 +9,7 @@ import h5py
 import numpy as np
 import pytest
 import zarr
-from fuzz.target import case, outcome
+from fuzz.target import case, motion_case, outcome
 from golden.valid_cases import encoded, waves
 
 from tensorzip import DamagedError, formats
@@ -22,6 +22,11 @@ from tensorzip.parallel.workers import Workers
 def test_hostile_files_raise_nothing_but_tensorzip_errors(first, tmp_path):
     outcomes = Counter(outcome(*case(number), tmp_path) for number in range(first, first + 300))
     # Mutants that all fell at the first check would prove nothing.
+    assert outcomes["accepted"] > 30 and outcomes["DamagedError"] > 30
+
+
+def test_hostile_motion_raises_nothing_but_tensorzip_errors(tmp_path):
+    outcomes = Counter(outcome(*motion_case(number), tmp_path) for number in range(150))
     assert outcomes["accepted"] > 30 and outcomes["DamagedError"] > 30
 
 

@@ -5,10 +5,11 @@ A file that exists is never written again. It stands for the files that users al
 
 import io
 import tempfile
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
-from golden import invalid_cases, valid_cases
+from golden import invalid_cases, motion_cases, valid_cases
 from golden.files import FOLDER, tensorzip_results
 
 
@@ -21,7 +22,7 @@ def write_new(path, content):
 
 def main():
     with tempfile.TemporaryDirectory() as sources:
-        for name, drift, make in valid_cases.cases(Path(sources)):
+        for name, drift, make in chain(valid_cases.cases(Path(sources)), motion_cases.cases()):
             path = FOLDER / "valid" / f"{name}.tzp"
             if not path.exists():
                 data, expected = make(), io.BytesIO()

@@ -5,8 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 from container.parts import Parts, spans
+from encoder.clips import codings
 from golden.files import golden
 
+from tensorzip.codec.brick.tiles import fitted
+from tensorzip.codec.effort import EFFORTS
+from tensorzip.codec.kernels.tile_coding import write_tiles
+from tensorzip.codec.motion import lifting
 from tensorzip.codec.streams import new_writer
 from tensorzip.container import records
 from tensorzip.core import binary
@@ -31,12 +36,69 @@ def edited(name, edit):
     return parts.with_payload(edit(parts.body[-1][2])).pack()
 
 
+def with_field(shape, square):
+    """One level, along a field of one block, and then the tiles of empty bands."""
+    parts, at = Parts.of(golden("motion_blocks")), codings(golden("motion_blocks"))[0].layout_at
+    fields, writer = lifting.new_fields(shape, 0), new_writer(lifted=True)
+    fields[...] = square
+    lifting.code_motion(writer, fields, shape[0], 0)
+    for frames in lifting.low_band(1), lifting.high_band(0):
+        band = np.zeros(shape, "f4")[frames]
+        write_tiles(writer, band.shape, *fitted(band, (256,) * 3, EFFORTS["fast"]), 1.0, 1)
+    body = binary.varints([1, 1 << 21, 0, 0]) + binary.blob(writer.finish())
+    changed = parts.with_variable(shape=shape).with_partition(brick=shape)
+    return changed.with_payload(parts.body[-1][2][:at] + body + new_writer().finish()).pack()
+
+
+def motion_cases():
+    lifted, cells = Parts.of(golden("motion_blocks")), Parts.of(golden("motion_exact_cells"))
+
+    def layout(name, offset, length, *numbers):
+        at = codings(golden(name))[0].layout_at + offset
+        return edited(name, lambda b: b[:at] + binary.varints(numbers) + b[at + length :])
+
+    def nested(brick):
+        """The inner method is spelled in two bytes."""
+        parser = binary.Parser(brick[2:])
+        parser.blob()
+        return brick[:2] + binary.blob(b"\x84\0" + brick[1:]) + parser.rest()
+
+    def resized(parts, shape):
+        return parts.with_variable(shape=shape).with_partition(brick=shape)
+
+    large = resized(Parts.of(golden("tiles_trellis")), (100, 200, 200)).with_partition(
+        may_move=True
+    )
+    damaged = {
+        "in_version_1": of_version(golden("motion_blocks"), 1),
+        "four_axes": resized(lifted, (1, 19, 19, 75)).pack(),
+        "brick_of_four_axes": resized(lifted, (1, 19, 19, 75))
+        .with_partition(may_move=False)
+        .pack(),
+        "plain_tiles": replace(large, version=lifted.version).pack(),
+        "seven_levels": layout("motion_six_levels", 0, 1, 7),
+        "more_levels_than_frames": layout("motion_yuv422", 0, 1, 3),
+        "tiny_cells": layout("motion_cells", 1, 2, 4095),
+        "large_cells": layout("motion_cells", 1, 2, (1 << 21) + 1),
+        "weight": layout("motion_cells", 3, 1, 257),
+        "double": edited("motion_blocks", lambda brick: flipped(brick, 1, 2)),
+        "long_vector": with_field((2, 1, 2), (64, 1, 8192, -8192, 0, 0)),
+        "many_frames": with_field((1025, 1, 2), (64, 1, 0, 0, 0, 0)),
+        "nested_logarithms": edited("motion_logarithms", nested),
+        "exact_cut_chroma": edited("motion_exact_cells", lambda brick: flipped(brick, 2)),
+        "exact_cell_missing": edited("motion_exact_cells", lambda brick: brick[:4]),
+        "many_exact_cells": resized(cells, (6, 1300, 1200)).pack(),
+    }
+    return {f"motion_{name}": data for name, data in damaged.items()}
+
+
 def cases():
     """For each error class, the files by name."""
     data, model = golden("tiles_trellis"), Parts.of(golden("model_tucker_auto"))
     parts, constant = Parts.of(data), Parts.of(golden("exact_constant"))
     yuv, ends = Parts.of(golden("colour_yuv420")), np.array([0, 1], "<f4").tobytes()
     huge_ranks = b"\0\0\1" + ends + binary.varints([1000] * 3) + b"\0" + new_writer().finish()
+    moving = Parts.of(golden("motion_far"))
     return {
         "NotTzpError": {"other_file": b"\x93NUMPY\1\0 is another kind of file"},
         "NewerVersionError": {
@@ -67,11 +129,13 @@ def cases():
             "approximate_booleans": parts.with_variable(dtype=np.dtype(bool)).pack(),
             "quantiser": edited("model_tucker_auto", lambda record: flipped(record, 1, 3)),
             "rank_over_side": model.with_payload(huge_ranks).pack(),
+            **motion_cases(),
         },
         "LimitError": {
             "axes": constant.with_variable(shape=(1,) * 6).with_partition(brick=(1,) * 6).pack(),
             "samples": constant.with_variable(shape=(1 << 40, 6, 7)).pack(),
             "brick": constant.with_partition(brick=(256, 256, 256)).pack(),
+            "motion_brick": moving.with_partition(brick=(128, 400, 264)).pack(),
             "model": model.with_variable(shape=(1000, 1000, 1000))
             .with_partition(brick=(100, 100, 100), model=(1000, 1000, 1000))
             .with_payload(huge_ranks)

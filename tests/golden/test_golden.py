@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from golden.files import INVALID, OVERTAKEN, VALID, results, tensorzip_results
 from teaching.decode import decode
-from teaching.stream import PRIORS
+from teaching.stream import LIFTED_PRIORS, PRIORS
 
 import tensorzip
 
@@ -67,10 +67,15 @@ def test_version_1_bytes_that_claim_version_2_are_damaged():
 
 
 def test_no_golden_file_has_gone():
-    assert len(VALID) >= 64 and len(INVALID) >= 30
+    assert len(VALID) >= 90 and len(INVALID) >= 47
 
 
 def test_the_priors_are_those_of_version_1():
     """The golden files do not reach every table."""
     digest = hashlib.sha256(np.array(PRIORS, "<u4").tobytes()).hexdigest()
     assert digest == "24bcec8d9d27e11ac10e9dc0dc5ad62a98b44ccdf49c4cdbb7063e4b01cb35b5"
+
+
+def test_the_lifted_priors_are_those_of_version_2():
+    digest = hashlib.sha256(np.array(LIFTED_PRIORS, "<u4").tobytes()).hexdigest()
+    assert digest == "1eeaa2ad7538a3ccc84c48a41e979106727207f810edaf3da34d02b91db141e6"

@@ -1,17 +1,19 @@
 """Sections 9 and 10: bricks, with colour, corrections, rounding and holes. All is in float64."""
 
+import copy
 import math
-from types import SimpleNamespace
 
 import numpy as np
 
+from teaching.bands import read_bands
+from teaching.container import box_shape, grid, plane_box
 from teaching.exact import read_exact
 from teaching.fields import Fields
 from teaching.levels import read_integers
 from teaching.stream import CORRECTION, SCALAR, Stream
 from teaching.tiles import folded, read_plane
 
-EXACT, TILES, FLAT, MODEL, LOGARITHMIC = range(5)
+EXACT, TILES, FLAT, MODEL, LOGARITHMIC, MOTION, EXACT_CELLS = range(7)
 
 
 def read_brick(payload, variable, shapes, modelled):
@@ -20,12 +22,14 @@ def read_brick(payload, variable, shapes, modelled):
     method = fields.varint()
     if method == EXACT:
         return [read_exact(fields.blob(), shape, dtype) for shape in shapes]
+    if method == EXACT_CELLS:
+        return read_exact_cells(fields, variable, shapes)
     if method == LOGARITHMIC:
         return read_logarithmic(fields, variable, shapes)
     flags = fields.varint()
     samples = fields.samples(dtype, 3 * len(shapes)).reshape(-1, 3).astype(np.float64)
     extrema, centres = samples[:, :2], samples[:, 2]
-    step = 2 ** (fields.signed() / 512) if method == TILES else None
+    step = 2 ** (fields.signed() / 512) if method in (TILES, MOTION) else None
     holes = [fields.blob() if flags & 4 else b"" for _ in shapes]
     tolerance = fields.real() if flags & 8 else 0
     scalings = [
@@ -33,10 +37,13 @@ def read_brick(payload, variable, shapes, modelled):
         for shape, centre in zip(shapes, centres, strict=True)
     ]
     exceptions = [fields.blob() if flags & 32 else b"" for _ in shapes]
-    stream = Stream(fields.rest()) if method == TILES or tolerance else None
-
+    if method == MOTION:
+        planes = read_bands(fields, variable, shapes, bool(flags & 1))
+    stream = Stream(fields.rest()) if step or tolerance else None
     if method == TILES:
         planes = [read_plane(stream, shape, bool(flags & 1)) for shape in shapes]
+
+    if step:
         if variable.colour.startswith("RGB"):
             planes[:3] = to_rgb(*planes[:3])
         planes = [
@@ -60,6 +67,16 @@ def read_brick(payload, variable, shapes, modelled):
     return results
 
 
+def read_exact_cells(fields, variable, shapes):
+    planes = [np.zeros(shape, variable.dtype) for shape in shapes]
+    for cell in grid(shapes[0], fields.varints(len(shapes[0])), shapes[0]):
+        arrays = Fields(fields.blob())
+        for plane, steps in zip(planes, variable.plane_steps, strict=True):
+            box = plane_box(cell, steps)
+            plane[box] = read_exact(arrays.blob(), box_shape(box), plane.dtype)
+    return planes
+
+
 def read_scaling(fields, shape):
     """The scales and the offsets, each in a shape that broadcasts to the plane."""
     count, main = fields.varints(2)
@@ -75,9 +92,8 @@ def read_scaling(fields, shape):
 
 
 def read_logarithmic(fields, variable, shapes):
-    inner = SimpleNamespace(
-        dtype=np.dtype(f"<f{fields.varint()}"), colour=variable.colour, fill_values=[]
-    )
+    inner = copy.copy(variable)
+    inner.dtype, inner.fill_values = np.dtype(f"<f{fields.varint()}"), []
     logs = read_brick(fields.blob(), inner, shapes, None)
     extrema = fields.samples(variable.dtype, 2 * len(shapes)).reshape(-1, 2).astype(np.float64)
     results = []

@@ -6,13 +6,17 @@ from pathlib import Path
 
 from teaching.fields import Fields
 
-PRIORS_FILE = Path(__file__).parents[2] / "tensorzip/codec/kernels/priors.txt"
-PRIORS = [list(map(int, line.split())) for line in PRIORS_FILE.read_text().splitlines()]
+PRIORS_FOLDER = Path(__file__).parents[2] / "tensorzip/codec/kernels"
+PRIORS, LIFTED_PRIORS = (
+    [list(map(int, line.split())) for line in (PRIORS_FOLDER / name).read_text().splitlines()]
+    for name in ("priors.txt", "lifted_priors.txt")
+)
 
 # The first table of each use.
 TRELLIS, SCALAR, FACTOR, RESIDUAL, CORRECTION = 0, 224, 336, 448, 560
 SPLIT, PLACE, RANK, COLUMNS, WIDTH, PIVOT, FINENESS, WIDE = 672, 702, 705, 729, 737, 745, 749, 753
 LABEL_ROW, LABEL_VALUE, LABEL = 754, 757, 758
+MOTION_SPLIT, MOTION_CHOICE, MOTION_LOOKS, MOTION_VECTOR = 1270, 1282, 1306, 1311
 
 EXTRA = [0, 0, 0, 0, 0, 0, 0, 0, 1, 1, 1, 1, 3, 3, 5, 6, 7, 8, 9, 10, 12, 15, 20, 30]
 FIRST = [0, *itertools.accumulate(1 << bits for bits in EXTRA)]
@@ -43,14 +47,14 @@ class Table:
 
 
 class Stream:
-    def __init__(self, data):
+    def __init__(self, data, priors=PRIORS):
         fields = Fields(data)
         count = fields.varint()
         self.state, self.waiting = (int.from_bytes(fields.take(5), "little") for _ in range(2))
         self.words = Fields(fields.take(2 * count))
         raw = fields.rest()
         self.raw, self.raw_bits_left = int.from_bytes(raw, "little"), 8 * len(raw)
-        self.tables = {}
+        self.priors, self.tables = priors, {}
 
     def bits(self, count):
         value = self.raw % (1 << count)
@@ -60,7 +64,7 @@ class Stream:
 
     def symbol(self, index):
         if index not in self.tables:
-            self.tables[index] = Table(PRIORS[index])
+            self.tables[index] = Table(self.priors[index])
         table, slot = self.tables[index], self.state % 32768
         symbol = bisect.bisect_right(table.starts, slot) - 1
         start, end = table.starts[symbol : symbol + 2]
