@@ -29,7 +29,7 @@ MOST_CARRIED = 0.25
 """How much of its own allowance a layer of a stream may add from what earlier layers left."""
 LEAST_SAVING = 0.2
 """With no target, a loss that saves less than this share of the exact size is not worth having."""
-VIEWING_STEP, PATCH_LIMIT = 8 / 255, 8 / 255
+VIEWING_STEP, PATCH_LIMIT = 10 / 255, 8 / 255
 """The step of a video for viewing, and the RMSE that no patch passes, as shares of its range."""
 POINTS_AN_INDEX = {True: 256, False: 32}
 """Runs of neighbours along the longest axis, where the noise sets the error and where not."""
