@@ -18,7 +18,8 @@ LAYER_BYTES = 128 << 20
 """A layer is the bricks that share their range of the first axis. It is decoded as a whole."""
 LEAST_DEPTH = 32
 VIDEO_DEPTH = 128
-MOVING_SAMPLES = limits.MOVING_BRICK_SAMPLES
+MOVING_SAMPLES = 17_000_000
+"""Where a layer needs several bricks, two are in memory at once, at some 14 bytes a sample."""
 MODEL_LAYER_BYTES = 32 << 20
 
 
@@ -47,7 +48,10 @@ def moving_partition(variable: Variable) -> Partition:
     """The fewest bricks that a layer can be cut into, and of those the squarest."""
     frames, height, width = variable.shape
     depth = _side(frames, -(-frames // VIDEO_DEPTH))
-    for count in itertools.count(variable.with_length(depth).samples // MOVING_SAMPLES or 1):
+    samples = variable.with_length(depth).samples
+    if samples <= limits.MOVING_BRICK_SAMPLES:
+        return Partition((depth, height, width), may_move=True)
+    for count in itertools.count(max(samples // MOVING_SAMPLES, 2)):
         cuts = ((rows, count // rows) for rows in range(1, count + 1) if count % rows == 0)
         shapes = [(depth, _side(height, rows), _side(width, across)) for rows, across in cuts]
         best = min(shapes, key=lambda shape: shape[1] + shape[2])
