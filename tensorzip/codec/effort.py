@@ -24,6 +24,8 @@ class Effort:
     """What a tile's place in the tree and its ranks cost."""
     judge_learned: bool = False
     """Judge tiles by their cost with learned factors rather than with the DCT."""
+    restores: bool = False
+    """Fit a restoration filter, which takes time to decode too."""
     closeness: float = 0.5
     """Where in a target's window to aim. Near 1, less is given away but more tries miss."""
 
@@ -41,6 +43,7 @@ EFFORTS = {
         shortest_split=2,
         smallest_split=128,
         judge_learned=True,
+        restores=True,
         closeness=0.85,
     ),
 }

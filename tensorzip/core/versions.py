@@ -53,7 +53,7 @@ VERSIONS = (
         "priors.txt",
         "lifted_priors.txt",
         brick_methods=7,
-        brick_flags=6,
+        brick_flags=7,
         variable_flags=10,
         keeps_noise=True,
         axes=limits.AXES,

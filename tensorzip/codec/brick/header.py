@@ -7,13 +7,14 @@ from typing import Self
 import numpy as np
 
 from tensorzip.codec.brick.request import BrickRequest
+from tensorzip.codec.brick.restoration import Restoration
 from tensorzip.codec.brick.scaling import Scaling
 from tensorzip.codec.rounding import work_dtype
 from tensorzip.core import binary
 from tensorzip.core.binary import Parser, require
 from tensorzip.core.regions import Box
 
-TRELLIS, DOUBLE, HOLES, CORRECTED, SCALED, EXCEPTIONS = (1 << bit for bit in range(6))
+TRELLIS, DOUBLE, HOLES, CORRECTED, SCALED, EXCEPTIONS, RESTORED = (1 << bit for bit in range(7))
 STEPS_PER_OCTAVE = 512
 LARGEST_STEP_CODE = 1020 * STEPS_PER_OCTAVE
 
@@ -36,6 +37,8 @@ class BrickHeader:
     """Each plane's scaling, which takes the place of its centre, or nothing."""
     exceptions: list[bytes] = field(default_factory=list)
     """Each plane's coded exceptions, which are empty where it has none."""
+    restorations: list[Restoration | None] = field(default_factory=list)
+    """Each plane's filter if it has one, or nothing."""
 
     @property
     def step(self) -> float:
@@ -56,6 +59,10 @@ class BrickHeader:
     def has_stream(self) -> bool:
         return self.step_code is not None or bool(self.tolerance)
 
+    def clamped_in_steps(self, index: int, values: np.ndarray) -> np.ndarray:
+        low, high = (self.extrema[index].astype(float) - float(self.centres[index])) / self.step
+        return np.clip(values, float(low), float(high), out=values)
+
     def to_source_units(self, index: int, values: np.ndarray, box: Box) -> np.ndarray:
         """Scale and shift the values of a box of one plane, which are in steps and are spent."""
         values = values.astype(self.work, copy=False)
@@ -70,6 +77,7 @@ class BrickHeader:
     def pack(self) -> bytes:
         flags = TRELLIS * self.trellis | DOUBLE * self.double | HOLES * any(self.holes)
         flags |= SCALED * bool(self.scalings) | EXCEPTIONS * any(self.exceptions)
+        flags |= RESTORED * any(self.restorations)
         parts = [
             bytes([flags | CORRECTED * bool(self.tolerance)]),
             binary.samples(np.column_stack([self.extrema, self.centres])),
@@ -83,6 +91,8 @@ class BrickHeader:
         parts += map(Scaling.pack, self.scalings)
         if any(self.exceptions):
             parts += map(binary.blob, self.exceptions)
+        if any(self.restorations):
+            parts += (b"\1" + each.pack() if each else b"\0" for each in self.restorations)
         return b"".join(parts)
 
     @classmethod
@@ -90,6 +100,8 @@ class BrickHeader:
         variable, version = request.variable, request.version
         require(variable.dtype.kind != "b", "an approximation of booleans")
         flags = parser.varint((1 << version.brick_flags) - 1)
+        is_plain = has_step and not flags & (DOUBLE | SCALED)
+        require(is_plain or not flags & RESTORED, "a filter on a brick that can have none")
         rows = parser.samples(variable.dtype, 3 * len(variable.plane_steps)).reshape(-1, 3)
         require(np.isfinite(rows).all() and (rows[:, 0] <= rows[:, 1]).all(), "a brick's range")
         return cls(
@@ -102,6 +114,9 @@ class BrickHeader:
             parser.finite() if flags & CORRECTED else 0.0,
             [Scaling.parse(parser, s, version) for s in request.shapes] if flags & SCALED else [],
             [parser.blob() for _ in rows] if flags & EXCEPTIONS else [],
+            [Restoration.parse(parser) if parser.varint(1) else None for _ in rows]
+            if flags & RESTORED
+            else [],
         )
 
 

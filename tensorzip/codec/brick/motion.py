@@ -8,7 +8,7 @@ from tensorzip.codec.brick import residual
 from tensorzip.codec.brick.header import BrickHeader
 from tensorzip.codec.brick.request import BrickRequest
 from tensorzip.codec.brick.samples import BrickSamples
-from tensorzip.codec.brick.tiles import TilePlan, Tiles, in_source_units
+from tensorzip.codec.brick.tiles import TilePlan, Tiles, finish_reading, needed_boxes
 from tensorzip.codec.kernels.entropy import Reader, Writer
 from tensorzip.codec.kernels.tile_coding import read_tiles, write_tiles
 from tensorzip.codec.motion import lifting
@@ -100,7 +100,7 @@ def read(parser: Parser, request: BrickRequest) -> None:
     blobs = [parser.blob() for _ in streams]
     fields = [lifting.new_fields(shape, level) for level in range(levels)]
     # With no lifting, a sample depends on its own tile alone.
-    needed = tuple(map(whole, request.shapes)) if levels else request.boxes
+    needed = tuple(map(whole, request.shapes)) if levels else needed_boxes(header, request)
     planes: list[np.ndarray] = [np.empty(box_shape(box), header.precision) for box in needed]
 
     def read_cell(reader: Reader, cell: Cell) -> None:
@@ -123,9 +123,7 @@ def read(parser: Parser, request: BrickRequest) -> None:
 
     subtasks(read_stream, range(len(streams)))
     lifting.unlift_all(planes, variable.plane_steps, fields)
-    parts = list(map(np.ndarray.__getitem__, planes, map(shifted, request.boxes, needed)))
-    approximation = in_source_units(parts, request.boxes, header, variable.colour)
-    residual.read(header, residual.open_stream(parser, header, request), approximation, request)
+    finish_reading(planes, needed, header, residual.open_stream(parser, header, request), request)
 
 
 def _weight(code: int) -> float:

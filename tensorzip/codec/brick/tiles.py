@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from tensorzip.codec.brick.forecast import (
 )
 from tensorzip.codec.brick.header import BrickHeader, step_code
 from tensorzip.codec.brick.request import BrickRequest
+from tensorzip.codec.brick.restoration import Restoration, fit_restoration, with_neighbours
 from tensorzip.codec.brick.samples import BrickSamples, CodedBrick, subsample
 from tensorzip.codec.effort import Effort
 from tensorzip.codec.folding import folded_shape
@@ -30,7 +32,7 @@ from tensorzip.codec.streams import new_writer
 from tensorzip.core import limits
 from tensorzip.core.binary import Parser, require
 from tensorzip.core.caching import cached_property
-from tensorzip.core.regions import Box, Shape, whole
+from tensorzip.core.regions import Box, Shape, shifted, whole
 
 METHOD = 1
 QUANTISER_STEP = {True: 1.3, False: 0.9}
@@ -168,8 +170,12 @@ def write(plan: TilePlan, log_step: float) -> CodedBrick:
     if samples.has_guarantee:
         largest = float(max(max(plane.max(), -plane.min()) for plane in planes))
         drift = DRIFT[header.precision] * plan.drift_factor * header.step * largest
+    planes = decorrelated(planes, parameters.variable.colour, inverse=True)
+    # A filter would magnify what differs between machines, beyond any guarantee's margin.
+    if parameters.effort.restores and not (samples.has_guarantee or plan.double):
+        header.restorations = [_restoration(samples, header, *each) for each in enumerate(planes)]
     boxes = [whole(plane.shape) for plane in planes]
-    approximation = in_source_units(planes, boxes, header, parameters.variable.colour)
+    approximation = _in_source_units(planes, header, boxes, boxes)
     return residual.write(samples, plan.method, header, approximation, writer, drift, body)
 
 
@@ -177,23 +183,51 @@ def read(parser: Parser, request: BrickRequest) -> None:
     require(math.prod(request.shapes[0]) <= limits.BRICK_SAMPLES, "plain tiles in a large brick")
     header = BrickHeader.parse(parser, request, has_step=True)
     reader = residual.open_stream(parser, header, request)
-    planes = [
-        _read_plane(reader, shape, box, header)
-        for shape, box in zip(request.shapes, request.boxes, strict=True)
-    ]
-    approximation = in_source_units(planes, request.boxes, header, request.variable.colour)
-    residual.read(header, reader, approximation, request)
+    needed = needed_boxes(header, request)
+    planes = list(map(_read_plane, repeat(reader), request.shapes, needed, repeat(header)))
+    finish_reading(planes, needed, header, reader, request)
+
+
+def needed_boxes(header: BrickHeader, request: BrickRequest) -> Sequence[Box]:
+    """The part of each plane whose tiles the requested samples depend on."""
+    if not header.restorations:
+        return request.boxes
+    return list(map(with_neighbours, request.boxes, request.shapes))
+
+
+def finish_reading(
+    planes: list[np.ndarray],
+    boxes: Sequence[Box],
+    header: BrickHeader,
+    reader: Reader | None,
+    request: BrickRequest,
+) -> None:
+    """`planes` are in steps, and cover `boxes`, which include the needed ones."""
+    planes = decorrelated(planes, request.variable.colour, inverse=True)
+    residual.read(header, reader, _in_source_units(planes, header, boxes, request.boxes), request)
 
 
 def _read_plane(reader: Reader | None, shape: Shape, box: Box, header: BrickHeader) -> np.ndarray:
     folded, coding = folded_shape(shape), (header.trellis, header.precision)
     if folded == shape:
         return read_tiles(reader, shape, box, *coding)
-    return read_tiles(reader, folded, whole(folded), *coding).reshape(shape)[box]
+    return np.ascontiguousarray(
+        read_tiles(reader, folded, whole(folded), *coding).reshape(shape)[box]
+    )
 
 
-def in_source_units(
-    planes: list[np.ndarray], boxes: Sequence[Box], header: BrickHeader, colour: str
+def _restoration(
+    samples: BrickSamples, header: BrickHeader, index: int, values: np.ndarray
+) -> Restoration | None:
+    original = samples.planes[index], samples.holes[index], float(header.centres[index])
+    return fit_restoration(header.clamped_in_steps(index, values), *original, header.step)
+
+
+def _in_source_units(
+    planes: list[np.ndarray], header: BrickHeader, boxes: Sequence[Box], wanted: Sequence[Box]
 ) -> list[np.ndarray]:
-    planes = decorrelated(planes, colour, inverse=True)
-    return list(map(header.to_source_units, range(len(planes)), planes, boxes))
+    for index, restoration in enumerate(header.restorations):
+        if restoration:
+            restoration.apply(header.clamped_in_steps(index, planes[index]))
+    parts = map(np.ndarray.__getitem__, planes, map(shifted, wanted, boxes))
+    return list(map(header.to_source_units, range(len(planes)), parts, wanted))
