@@ -26,6 +26,8 @@ class Effort:
     """Judge tiles by their cost with learned factors rather than with the DCT."""
     restores: bool = False
     """Fit a restoration filter, which takes time to decode too."""
+    plan_reach: float = 4
+    """Tiles are planned again if the log step for an error turns out to be further off."""
     closeness: float = 0.5
     """Where in a target's window to aim. Near 1, less is given away but more tries miss."""
 
@@ -44,6 +46,7 @@ EFFORTS = {
         smallest_split=128,
         judge_learned=True,
         restores=True,
+        plan_reach=2,
         closeness=0.85,
     ),
 }

@@ -7,6 +7,7 @@ before it, and its result is measured, so the bytes do not depend on the number 
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import repeat
 
 import numpy as np
@@ -86,19 +87,40 @@ def control_rate(
         later = max(1 - _value_at(guess, log_step) / _value_at(remaining, log_step), 0) * high
         low, high = low - later * (1 + LATER_SLACK), high - later * (1 - LATER_SLACK)
         total, coded = -math.inf, []
-        for shift in PLAN_SHIFTS:
-            shared = repeat(parameters), repeat(log_step + shift)
-            plans = workers.keep(_plan, bricks.lazy_boxes(workers, numbers), *shared)
-            wave = _Wave(plans, numbers, budget, workers)
+        planned = partial(_planned, bricks, numbers, parameters, budget, workers)
+        for attempt, shift in enumerate(PLAN_SHIFTS):
+            wave = planned(log_step + shift)
+            better = wave.forecast_step(log_step, low, high, parameters.effort.closeness)
+            # A forecast of size is too rough to overrule the first.
+            if (
+                not attempt
+                and not budget.is_size
+                and abs(better - log_step) > parameters.effort.plan_reach
+            ):
+                del wave
+                wave, log_step = planned(better), better
             log_step = wave.settle(log_step, low, high, parameters.effort.closeness)
             if wave.total > total:
                 total, coded = wave.total, wave.coded
             jumped = wave.total < low <= high < wave.highest and not wave.is_exact
-            del plans, wave
+            del wave
             if not jumped:
                 break
         spent, guessed = spent + total, guessed + _value_at(guess, log_step)
         yield from coded
+
+
+def _planned(
+    bricks: BrickSet,
+    numbers: range,
+    parameters: CodingParameters,
+    budget: Budget,
+    workers: Workers,
+    log_step: float,
+) -> "_Wave":
+    lazy_boxes = bricks.lazy_boxes(workers, numbers)
+    plans = workers.keep(_plan, lazy_boxes, repeat(parameters), repeat(log_step))
+    return _Wave(plans, numbers, budget, workers)
 
 
 def _even_runs(total: int, longest: int) -> list[range]:
@@ -138,13 +160,21 @@ class _Wave:
     def total(self) -> float:
         return math.fsum(self._costs)
 
-    def settle(self, log_step: float, low: float, high: float, closeness: float) -> float:
-        """Code the bricks so that their total is in the window, and return their usual step."""
-        aim, curve = high - (1 - closeness) * (high - max(low, 0)), self._curves.sum(axis=0)
+    def forecast_step(self, log_step: float, low: float, high: float, closeness: float) -> float:
+        """The log step at which the plans forecast a total in the window."""
+        aim = self._aim(log_step, low, high, closeness)
+        return self._budget.solve(self._curves.sum(axis=0), aim) if self._curves.any() else log_step
+
+    def _aim(self, log_step: float, low: float, high: float, closeness: float) -> float:
+        aim = high - (1 - closeness) * (high - max(low, 0))
         # In a wide window, staying near the step of the other waves matters more than its middle.
         leeway = max(high - aim - FORECAST_ERROR * aim, 0)
-        aim = min(max(_value_at(curve, log_step), aim - leeway), aim + leeway)
-        chosen, log_step = self._code_half(self._budget.solve(curve, aim), aim)
+        return min(max(_value_at(self._curves.sum(axis=0), log_step), aim - leeway), aim + leeway)
+
+    def settle(self, log_step: float, low: float, high: float, closeness: float) -> float:
+        """Code the bricks so that their total is in the window, and return their usual step."""
+        aim = self._aim(log_step, low, high, closeness)
+        chosen, log_step = self._code_half(self._budget.solve(self._curves.sum(axis=0), aim), aim)
         usual, search = log_step, _StepSearch(self._budget)
         best: tuple[list[CodedBrick], np.ndarray] | None = None
         for _ in range(ROUNDS):
