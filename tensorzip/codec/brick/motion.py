@@ -113,7 +113,9 @@ def read(parser: Parser, request: BrickRequest) -> None:
                 np.divide(values, weights[cell.band], out=plane[cell.frames][shifted(part, wanted)])
 
     def read_stream(number: int) -> None:
-        if any(_overlap(cell.box, needed[0]) for cell in streams[number]):
+        # A filter's margin reaches further in a subsampled plane than in the first.
+        cells = (variable.plane_boxes(cell.box) for cell in streams[number])
+        if any(any(map(_overlap, boxes, needed)) for boxes in cells):
             reader = new_reader(blobs[number], request.version, lifted=levels > 0)
             for level, each in enumerate([] if number else fields):
                 lifting.code_motion(reader, each, shape[0], level)

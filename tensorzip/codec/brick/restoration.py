@@ -46,17 +46,19 @@ class Restoration:
     def limit(self) -> float:
         return 2.0 ** (self.limit_code / LIMITS_PER_OCTAVE)
 
-    def apply(self, values: np.ndarray) -> None:
-        """`values` is in C order, and is overwritten."""
-        padded, rows = _Padded(values), values.reshape(-1, values.shape[-1])
-        starts = padded.places(np.arange(0, values.size, values.shape[-1]))
+    def applied(self, values: np.ndarray) -> np.ndarray:
+        """The filtered values. `values` is spent."""
+        padded, length = _Padded(values), values.shape[-1]
+        rows = np.ascontiguousarray(values).reshape(-1, length)
         weights = (WEIGHT_UNITS * self.weight_codes).astype(np.float32)
 
         def add(first: int) -> None:
-            part = slice(first, first + ROWS_AT_ONCE)
-            add_terms(padded.flat, starts[part], padded.distances, self.limit, weights, rows[part])
+            part = rows[first : first + ROWS_AT_ONCE]
+            starts = padded.places(np.arange(first, first + len(part)) * length)
+            add_terms(padded.flat, starts, padded.distances, self.limit, weights, part)
 
         subtasks(add, range(0, len(rows), ROWS_AT_ONCE))
+        return rows.reshape(values.shape)
 
     def pack(self) -> bytes:
         return b"".join(map(binary.signed, (self.limit_code, *self.weight_codes)))
@@ -69,8 +71,8 @@ class Restoration:
 
 def with_neighbours(box: Box, shape: Shape) -> Box:
     """The box whose values the filter needs, to restore `box`."""
-    pairs = zip(box, shape, strict=True)
-    return tuple(slice(max(s.start - REACH, 0), min(s.stop + REACH, n)) for s, n in pairs)
+    pairs = zip(box[-3:], shape[-3:], strict=True)
+    return *box[:-3], *(slice(max(s.start - REACH, 0), min(s.stop + REACH, n)) for s, n in pairs)
 
 
 def fit_restoration(
@@ -117,11 +119,15 @@ class _Padded:
 
     def __init__(self, values: np.ndarray) -> None:
         self._shape = (math.prod(values.shape[:-3]), *(1, 1, *values.shape)[-3:])
-        padded = np.pad(values.reshape(self._shape), [(0, 0), *[(REACH, REACH)] * 3], "edge")
+        # On a short axis a nearer neighbour is the same edge. Full margins would multiply its size.
+        margins = np.minimum(np.array(self._shape[1:]) - 1, REACH)
+        widths = [(0, 0), *zip(margins, margins, strict=True)]
+        padded = np.pad(np.ascontiguousarray(values).reshape(self._shape), widths, "edge")
         self._strides = np.array(padded.strides) // padded.itemsize
-        self.flat, self.distances = padded.reshape(-1), PAIRS @ self._strides[1:]
+        self._corner = margins @ self._strides[1:]
+        self.flat = padded.reshape(-1)
+        self.distances = np.clip(PAIRS, -margins, margins) @ self._strides[1:]
 
     def places(self, indices: np.ndarray) -> np.ndarray:
         """Where the values with these flat indices lie in the copy."""
-        corner = REACH * self._strides[1:].sum()
-        return self._strides @ np.array(np.unravel_index(indices, self._shape)) + corner
+        return self._strides @ np.array(np.unravel_index(indices, self._shape)) + self._corner

@@ -211,9 +211,7 @@ def _read_plane(reader: Reader | None, shape: Shape, box: Box, header: BrickHead
     folded, coding = folded_shape(shape), (header.trellis, header.precision)
     if folded == shape:
         return read_tiles(reader, shape, box, *coding)
-    return np.ascontiguousarray(
-        read_tiles(reader, folded, whole(folded), *coding).reshape(shape)[box]
-    )
+    return read_tiles(reader, folded, whole(folded), *coding).reshape(shape)[box]
 
 
 def _restoration(
@@ -228,6 +226,6 @@ def _in_source_units(
 ) -> list[np.ndarray]:
     for index, restoration in enumerate(header.restorations):
         if restoration:
-            restoration.apply(header.clamped_in_steps(index, planes[index]))
+            planes[index] = restoration.applied(header.clamped_in_steps(index, planes[index]))
     parts = map(np.ndarray.__getitem__, planes, map(shifted, wanted, boxes))
     return list(map(header.to_source_units, range(len(planes)), parts, wanted))
