@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 from hypothesis import strategies as st
+from scipy import ndimage
 
 import tensorzip
 from tensorzip.container.reader import Container
@@ -35,6 +36,12 @@ def field(shape, seed=0, noise=0.01):
     for k in range(1, 7):
         values = values + np.sin(sum(3 * k * rng.standard_normal() * x for x in axes) + k) / k**2
     return (values - values.min()) / (np.ptp(values) or 1)
+
+
+def blobs(shape, seed=0):
+    """Two phases with sharp edges between them, from 0 to 1. Tiles leave ripples around those."""
+    smooth = ndimage.gaussian_filter(np.random.default_rng(seed).standard_normal(shape), 2)
+    return (0.5 + 0.5 * np.tanh(4 * (smooth - smooth.mean()) / (smooth.std() or 1))).astype("f4")
 
 
 def content(kind, shape, seed=0):

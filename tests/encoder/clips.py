@@ -8,7 +8,7 @@ import numpy as np
 from container.parts import Parts
 from scipy import ndimage
 
-from tensorzip.codec.brick import motion
+from tensorzip.codec.brick import motion, restoration, tiles
 from tensorzip.codec.brick.header import BrickHeader
 from tensorzip.codec.brick.request import BrickRequest
 from tensorzip.codec.brick.samples import BrickSamples
@@ -126,11 +126,21 @@ def codings(data):
             )
             parser = Parser(parser.blob())
             method = parser.varint()
-        if method != motion.METHOD:
+        if method not in (tiles.METHOD, motion.METHOD):
             found.append(Coding(method))
             continue
         shapes = tuple(map(box_shape, variable.plane_boxes(box)))
         header = BrickHeader.parse(parser, BrickRequest(coded, parts.version, shapes, (), ()), True)
         at = parser.position
-        found.append(Coding(method, parser.varint(), header, at))
+        found.append(Coding(method, parser.varint() if method == motion.METHOD else 0, header, at))
     return found
+
+
+def filters_in(data):
+    """For each brick, which of its planes have a filter. It is empty for a brick without any."""
+    return [[*map(bool, each.header.restorations)] if each.header else [] for each in codings(data)]
+
+
+def eager_filters():
+    """At max effort even a small plane then gets a filter, although that does not pay."""
+    return mock.patch.object(restoration, "BITS_PER_ERROR", 1e9)

@@ -1,6 +1,7 @@
 """Archives to mutate: those of the first release, and fresh ones of every kind of source."""
 
 import tempfile
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -13,12 +14,13 @@ import tifffile
 import zarr
 from container.parts import Parts
 from encoder.cases import source_of
-from encoder.clips import LONGEST_VECTOR, lifted_at_random, moving_clip
+from encoder.clips import LONGEST_VECTOR, codings, lifted_at_random, moving_clip
 from golden.files import FOLDER, VALID
 from golden.valid_cases import encoded, from_file, waves, write_sources
 from PIL import Image
 
 from tensorzip import formats
+from tensorzip.codec.brick.restoration import LARGEST_WEIGHT_CODE, TERMS, Restoration
 from tensorzip.formats import opaque
 
 
@@ -40,7 +42,22 @@ def with_wild_motion(rng):
     clip = moving_clip(shape, rng.choice(["", "YUV", "YUV"]), subsampling)
     reach = rng.choice([3, 40, 4 * max(shape), LONGEST_VECTOR])
     with lifted_at_random(rng.randrange(1, 7), reach, rng.getrandbits(32)):
-        return Parts.of(encoded(source_of(clip), effort="fast"))
+        data = encoded(source_of(clip), effort="fast")
+    return with_wild_filters(rng, data) if rng.random() < 0.4 else Parts.of(data)
+
+
+def with_wild_filters(rng, data):
+    """A mutant of another shape fails long before its filter, so valid files bring the shapes."""
+    parts, coding = Parts.of(data), codings(data)[-1]
+    if not coding.header:
+        return parts
+    reach = rng.choice([20, LARGEST_WEIGHT_CODE])
+    filters = [
+        Restoration(rng.randint(-64, 64), tuple(rng.randint(-reach, reach) for _ in range(TERMS)))
+        for _ in coding.header.centres
+    ]
+    brick, header = parts.body[-1][2], replace(coding.header, restorations=filters)
+    return parts.with_payload(brick[:1] + header.pack() + brick[coding.layout_at :])
 
 
 @cache

@@ -4,6 +4,7 @@ import subprocess
 import sys
 from collections import Counter
 from pathlib import Path
+from unittest import mock
 
 import h5py
 import numpy as np
@@ -13,6 +14,7 @@ from fuzz.target import case, motion_case, outcome
 from golden.valid_cases import encoded, waves
 
 from tensorzip import DamagedError, formats
+from tensorzip.codec.brick import restoration
 from tensorzip.container.reader import Container
 from tensorzip.decoder.archive import Archive
 from tensorzip.parallel.workers import Workers
@@ -26,8 +28,10 @@ def test_hostile_files_raise_nothing_but_tensorzip_errors(first, tmp_path):
 
 
 def test_hostile_motion_raises_nothing_but_tensorzip_errors(tmp_path):
-    outcomes = Counter(outcome(*motion_case(number), tmp_path) for number in range(150))
+    with mock.patch.object(restoration, "add_terms", wraps=restoration.add_terms) as kernel:
+        outcomes = Counter(outcome(*motion_case(number), tmp_path) for number in range(150))
     assert outcomes["accepted"] > 30 and outcomes["DamagedError"] > 30
+    assert kernel.call_count > 10
 
 
 def test_hostile_metadata_keeps_every_writer_within_the_caps(tmp_path):

@@ -9,7 +9,7 @@ from itertools import chain
 from pathlib import Path
 
 import numpy as np
-from golden import invalid_cases, motion_cases, valid_cases
+from golden import filter_cases, invalid_cases, motion_cases, valid_cases
 from golden.files import FOLDER, tensorzip_results
 
 
@@ -22,7 +22,8 @@ def write_new(path, content):
 
 def main():
     with tempfile.TemporaryDirectory() as sources:
-        for name, drift, make in chain(valid_cases.cases(Path(sources)), motion_cases.cases()):
+        cases = valid_cases.cases(Path(sources)), motion_cases.cases(), filter_cases.cases()
+        for name, drift, make in chain(*cases):
             path = FOLDER / "valid" / f"{name}.tzp"
             if not path.exists():
                 data, expected = make(), io.BytesIO()

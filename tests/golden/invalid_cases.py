@@ -8,6 +8,7 @@ from container.parts import Parts, spans
 from encoder.clips import codings
 from golden.files import golden
 
+from tensorzip.codec.brick.restoration import TERMS, Restoration
 from tensorzip.codec.brick.tiles import fitted
 from tensorzip.codec.effort import EFFORTS
 from tensorzip.codec.kernels.tile_coding import write_tiles
@@ -15,7 +16,7 @@ from tensorzip.codec.motion import lifting
 from tensorzip.codec.streams import new_writer
 from tensorzip.container import records
 from tensorzip.core import binary
-from tensorzip.core.versions import MAGIC
+from tensorzip.core.versions import CURRENT, MAGIC
 
 
 def of_version(data, version):
@@ -92,6 +93,34 @@ def motion_cases():
     return {f"motion_{name}": data for name, data in damaged.items()}
 
 
+def with_header(name, edit=bytes, **changes):
+    """A file of one brick with other fields in its header. `edit` then changes their bytes."""
+    (coding,) = codings(golden(name))
+    header = edit(replace(coding.header, **changes).pack())
+    return edited(name, lambda brick: brick[:1] + header + brick[coding.layout_at :])
+
+
+def with_filter(limit_code, weight_code, name="filter_volume", edit=bytes, **changes):
+    restoration = Restoration(limit_code, (weight_code,) * TERMS)
+    return with_header(name, edit, restorations=[restoration], **changes)
+
+
+def filter_cases():
+    flat = replace(Parts.of(golden("flat")), version=CURRENT)
+    idle = Restoration(0, (0,) * TERMS).pack()
+    damaged = {
+        "in_version_1": with_filter(0, 0, "tiles_trellis"),
+        "double": with_filter(0, 0, double=True),
+        "scaled": with_filter(0, 0, "v2_noise_channels"),
+        "flat": flat.with_payload(flipped(flat.body[-1][2], 1, 64) + b"\1" + idle).pack(),
+        "present": with_filter(0, 0, edit=lambda data: data[: -TERMS - 2] + b"\2" + idle),
+        "limit": with_filter(65, 0),
+        "weight": with_filter(0, -8192),
+        "next_flag": with_filter(0, 0, edit=lambda data: binary.varint(data[0] | 128) + data[1:]),
+    }
+    return {f"filter_{name}": data for name, data in damaged.items()}
+
+
 def cases():
     """For each error class, the files by name."""
     data, model = golden("tiles_trellis"), Parts.of(golden("model_tucker_auto"))
@@ -130,6 +159,7 @@ def cases():
             "quantiser": edited("model_tucker_auto", lambda record: flipped(record, 1, 3)),
             "rank_over_side": model.with_payload(huge_ranks).pack(),
             **motion_cases(),
+            **filter_cases(),
         },
         "LimitError": {
             "axes": constant.with_variable(shape=(1,) * 6).with_partition(brick=(1,) * 6).pack(),

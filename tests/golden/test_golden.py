@@ -67,7 +67,7 @@ def test_version_1_bytes_that_claim_version_2_are_damaged():
 
 
 def test_no_golden_file_has_gone():
-    assert len(VALID) >= 90 and len(INVALID) >= 47
+    assert len(VALID) >= 99 and len(INVALID) >= 55
 
 
 def test_the_priors_are_those_of_version_1():

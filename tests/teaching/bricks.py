@@ -9,6 +9,7 @@ from teaching.bands import read_bands
 from teaching.container import box_shape, grid, plane_box
 from teaching.exact import read_exact
 from teaching.fields import Fields
+from teaching.filters import filtered, read_filter
 from teaching.levels import read_integers
 from teaching.stream import CORRECTION, SCALAR, Stream
 from teaching.tiles import folded, read_plane
@@ -37,6 +38,7 @@ def read_brick(payload, variable, shapes, modelled):
         for shape, centre in zip(shapes, centres, strict=True)
     ]
     exceptions = [fields.blob() if flags & 32 else b"" for _ in shapes]
+    filters = [read_filter(fields) if flags & 64 else None for _ in shapes]
     if method == MOTION:
         planes = read_bands(fields, variable, shapes, bool(flags & 1))
     stream = Stream(fields.rest()) if step or tolerance else None
@@ -46,6 +48,10 @@ def read_brick(payload, variable, shapes, modelled):
     if step:
         if variable.colour.startswith("RGB"):
             planes[:3] = to_rgb(*planes[:3])
+        for index, found in enumerate(filters):
+            if found:
+                clamped = np.clip(planes[index], *(extrema[index] - centres[index]) / step)
+                planes[index] = filtered(clamped, *found)
         planes = [
             p * step * scales + offsets
             for p, (scales, offsets) in zip(planes, scalings, strict=True)
