@@ -6,6 +6,7 @@ import imageio_ffmpeg
 import numpy as np
 import pytest
 from click.testing import CliRunner
+from encoder.clips import codings
 from PIL import Image
 from scipy.ndimage import gaussian_filter
 
@@ -127,8 +128,20 @@ def test_data_without_a_curve(data, message):
 
 
 def test_the_command_on_a_video(tmp_path):
-    clip, plot = tmp_path / "short.mp4", tmp_path / "curve.png"
-    cut = "-v", "error", "-i", SAMPLES / "bunny.mp4", "-frames:v", "20", "-c", "copy", clip
+    clip, plot = tmp_path / "short.mkv", tmp_path / "curve.png"
+    options = [
+        "-v",
+        "error",
+        "-frames:v",
+        "20",
+        "-vf",
+        "scale=192:108",
+        "-c:v",
+        "ffv1",
+        "-c:a",
+        "copy",
+    ]
+    cut = "-i", SAMPLES / "bunny.mp4", *options, clip
     subprocess.run([imageio_ffmpeg.get_ffmpeg_exe(), *cut], check=True)
     values = json.loads(run("sweep", clip, "--json", "--plot", plot).stdout)
     assert values["axes"] == ["width", "height", "frames", "colour"]
@@ -139,6 +152,7 @@ def test_the_command_on_a_video(tmp_path):
         return json.loads(run("encode", clip, *target, "-fo", tmp_path / "a.tzp", "--json").stdout)
 
     plain = real()
+    assert plain["track_bytes"] and codings((tmp_path / "a.tzp").read_bytes())[0].levels
     assert values["default"]["bytes"] == pytest.approx(plain["bytes"] - plain["track_bytes"], 0.1)
     sized = real("--psnr", point["psnr"])
     assert point["bytes"] == pytest.approx(sized["bytes"] - sized["track_bytes"], rel=0.1)

@@ -31,11 +31,11 @@ def encode(tmp_path):
     [
         ("pines.npy", "--psnr 45 --effort fast", 72_910),
         ("pines.npy", "--psnr 45 --effort default", 64_580),
-        ("pines.npy", "--psnr 45 --effort max", 54_960),
+        ("pines.npy", "--psnr 45 --effort max", 52_610),
         ("pines.npy", "--lossless", 650_600),
-        ("bunny.mp4", "--psnr 38 --effort fast", 311_700),
-        ("bunny.mp4", "--psnr 38 --effort default", 213_500),
-        ("bunny.mp4", "--psnr 38 --effort max", 194_900),
+        ("bunny.mp4", "--psnr 38 --effort fast", 71_390),
+        ("bunny.mp4", "--psnr 38 --effort default", 58_130),
+        ("bunny.mp4", "--psnr 38 --effort max", 53_980),
         ("bunny.mp4", "--lossless", 3_926_000),
     ],
 )
