@@ -127,6 +127,7 @@ def layered(request):
     method, levels = request.param
     with small_bricks(), lifted_at_random(levels), pytest.MonkeyPatch.context() as patch:
         patch.setattr(partitioning, "MOVING_SAMPLES", 40_000)
+        patch.setattr("tensorzip.core.limits.MOVING_BRICK_SAMPLES", 40_000)
         if method == 6:
             patch.setattr(tiles, "write", lambda plan, log_step: plan.samples.exact)
         data = encoded(source_of(moving_clip((40, 37, 70))), effort="fast")
