@@ -26,8 +26,8 @@ BITS_PER_ERROR = 8.0
 """What a squared error of one nominal step is worth, at the slope at which tiles are coded."""
 OUTLYING = 16
 """How many steps beyond nearly all others a sample is an outlier."""
-STILL_BONUS = 1.03
-"""Plain tiles gain this much more from being wider than a column than the bands do."""
+STILL_SAVING = 0.04
+"""The share of their bits that plain tiles save by being wider than a column."""
 
 
 def lift_as_far_as_pays(
@@ -47,9 +47,7 @@ def lift_as_far_as_pays(
         lifting.lift(planes, subsampling, level, fields[-1])
         highs.append(columns.of(first[lifting.high_band(level)]))
         lows.append(columns.of(first[lifting.low_band(level + 1)]))
-    costs = columns.costs(lows, highs, fields)
-    costs[0] /= STILL_BONUS
-    best = int(np.argmin(costs))
+    best = int(np.argmin(columns.costs(lows, highs, fields)))
     for level in reversed(range(best, levels)):
         lifting.unlift(planes, subsampling, level, fields.pop())
     return fields
@@ -111,20 +109,26 @@ class _Columns:
             lines = errors.reshape(-1, len(self._places), COLUMN)
             squares = self._weights @ np.einsum("ijk,ijk->j", lines, lines)
             bits = sum(trial.bits for trial in (low_trials[count], *high_trials[:count]))
+            bits *= 1 if count else 1 - STILL_SAVING
             return bits + sum(motion_bits[:count]) + BITS_PER_ERROR * float(squares)
 
         return np.array(list(map(cost, range(len(lows)))))
 
     def _trial(self, strip: np.ndarray, level: int, is_low: bool) -> _Trial:
         weight, step = band_weight(level, is_low), QUANTISER_STEP[True]
-        empty, sizes, decoded = len(new_writer().finish()), [], []
-        for column in np.split(strip, len(self._places), axis=2):
+
+        def coded(column: np.ndarray) -> tuple[int, np.ndarray]:
             writer = new_writer(lifted=level > 0 or not is_low)
             tiles = fit_band(np.multiply(column, weight, order="C"), level, is_low, self._effort)
-            decoded.append(write_tiles(writer, column.shape, *tiles, step, 1))
-            sizes.append(len(writer.finish()) - empty)
+            values = write_tiles(writer, column.shape, *tiles, step, 1)
+            return len(writer.finish()), values
+
+        columns = np.split(strip, len(self._places), axis=2)
+        sizes, decoded = zip(*map(coded, columns), strict=True)
+        # In a whole band, the tables soon learn what is empty, and it costs next to nothing.
+        empty = coded(np.zeros_like(columns[0]))[0]
         errors = np.concatenate(decoded, axis=2) * (step / weight) - strip
-        return _Trial(8 * float(self._weights @ sizes), errors)
+        return _Trial(8 * float(self._weights @ np.maximum(np.subtract(sizes, empty), 0)), errors)
 
 
 def _motion_bits(fields: np.ndarray, frames: int, level: int) -> float:
