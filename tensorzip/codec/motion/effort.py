@@ -17,6 +17,7 @@ class MotionEffort:
     """Of the search, from 0 to 2."""
     judged_share: float
     """The share of a picture on which the numbers of levels are compared."""
+    least_columns: int = 4
     coarse_levels: int = 0
     """How many of the first levels, which have most of the frames, do without blocks of 8."""
 
@@ -33,20 +34,21 @@ _HIGH = replace(
     tile_bits=4,
 )
 _LOW = replace(EFFORTS["default"], patience=1, shortest_split=2, smallest_split=48, tile_bits=6)
-_QUICK = replace(EFFORTS["default"], search_fibres=16, fibres_per_column=12, relaxations=0)
+_QUICK = replace(EFFORTS["fast"], fibres_per_column=8, trellis_passes=1)
 
 MOTION_EFFORTS = {
     "fast": MotionEffort(
         _QUICK,
         replace(_LOW, search_fibres=16, fibres_per_column=12, patience=0, smallest_split=200),
         replace(_HIGH, largest_side=32, search_fibres=8, patience=0, smallest_split=200),
-        settled_bits=45,
+        settled_bits=55,
         thoroughness=0,
         judged_share=1 / 32,
+        least_columns=2,
         coarse_levels=2,
     ),
     "default": MotionEffort(
-        EFFORTS["default"], _LOW, _HIGH, settled_bits=12, thoroughness=0, judged_share=1 / 10
+        EFFORTS["default"], _LOW, _HIGH, settled_bits=12, thoroughness=0, judged_share=1 / 12
     ),
     "max": MotionEffort(
         EFFORTS["max"],
@@ -55,5 +57,6 @@ MOTION_EFFORTS = {
         settled_bits=4,
         thoroughness=2,
         judged_share=1 / 2,
+        least_columns=12,
     ),
 }

@@ -1,7 +1,6 @@
 """Over how many levels a brick is lifted, if at all. A sample of it is coded in each way."""
 
 from collections.abc import Sequence
-from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -21,11 +20,12 @@ from tensorzip.core.subtasks import subtasks
 
 MOST_LEVELS = limits.LIFTING_LEVELS
 COLUMN = 32
-LEAST_COLUMNS = 4
 BITS_PER_ERROR = 8.0
 """What a squared error of one nominal step is worth, at the slope at which tiles are coded."""
 OUTLYING = 16
 """How many steps beyond nearly all others a sample is an outlier."""
+HOPELESS = 1.05
+"""No further level is tried after one that costs this many times as much as the best."""
 STILL_SAVING = 0.04
 """The share of their bits that plain tiles save by being wider than a column."""
 
@@ -40,15 +40,15 @@ def lift_as_far_as_pays(
         return []
     levels = min((len(first) - 1).bit_length(), MOST_LEVELS)
     columns = _Columns(first, effort)
-    lows, highs = [columns.of(first)], []
-    for level in range(levels):
-        step, finer = 1 / band_weight(level, False), fields[-1] if fields else None
+    costs = [columns.cost(first, fields)]
+    while len(fields) < levels and costs[-1] < HOPELESS * min(costs):
+        level, finer = len(fields), fields[-1] if fields else None
+        step = 1 / band_weight(level, is_low=False)
         fields.append(lifting.find_motion(first, level, finer, extrema, step, effort))
         lifting.lift(planes, subsampling, level, fields[-1])
-        highs.append(columns.of(first[lifting.high_band(level)]))
-        lows.append(columns.of(first[lifting.low_band(level + 1)]))
-    best = int(np.argmin(columns.costs(lows, highs, fields)))
-    for level in reversed(range(best, levels)):
+        costs.append(columns.cost(first, fields))
+    best = int(np.argmin(costs))
+    for level in reversed(range(best, len(fields))):
         lifting.unlift(planes, subsampling, level, fields.pop())
     return fields
 
@@ -76,45 +76,41 @@ class _Columns:
         # A column is drawn by about its share of the bits, and stands for those that are not.
         shares = np.log1p(activity) + 0.05
         order = np.argsort(shares, kind="stable")
-        count = max(round(effort.judged_share * len(order)), LEAST_COLUMNS)
+        count = max(round(effort.judged_share * len(order)), effort.least_columns)
         spacing = shares.sum() / count
         marks = np.searchsorted(np.cumsum(shares[order]), (np.arange(count) + 0.5) * spacing)
         drawn, times = np.unique(order[marks], return_counts=True)
         self._weights = times * spacing / shares[drawn] * frames[0].size / len(order) / COLUMN**2
         self._places, self._effort = [divmod(number, across) for number in drawn], effort
+        self._highs, self._fields, self._motion_bits = list[_Trial](), list[np.ndarray](), 0.0
 
-    def of(self, band: np.ndarray, side: int = COLUMN) -> np.ndarray:
+    def cost(self, frames: np.ndarray, fields: list[np.ndarray]) -> float:
+        """The brick's bits, plus what its error is worth in bits. Call it after each level."""
+        count = len(fields)
+        if count:
+            level = count - 1
+            self._highs.append(self._trial(frames[lifting.high_band(level)], level, is_low=False))
+            self._motion_bits += _motion_bits(fields[level], len(frames), level)
+            self._fields.append(self._strip(fields[level], COLUMN // CELL_SIDE))
+            sides = self._fields[level][..., 0]
+            np.minimum(sides, COLUMN, out=sides)  # This cuts larger blocks to fit.
+        low = self._trial(frames[lifting.low_band(count)], count, is_low=True)
+        # The bands are not orthogonal, so their errors must be taken back to the frames.
+        errors = np.empty((len(frames), *low.errors.shape[1:]), np.float32)
+        errors[lifting.low_band(count)] = low.errors
+        for level, high in enumerate(self._highs):
+            errors[lifting.high_band(level)] = high.errors
+        lifting.unlift_all([errors], [(1, 1, 1)], self._fields)
+        lines = errors.reshape(-1, len(self._places), COLUMN)
+        squares = float(self._weights @ np.einsum("ijk,ijk->j", lines, lines))
+        bits = sum(each.bits for each in (low, *self._highs)) * (1 if count else 1 - STILL_SAVING)
+        return bits + self._motion_bits + BITS_PER_ERROR * squares
+
+    def _strip(self, band: np.ndarray, side: int = COLUMN) -> np.ndarray:
         parts = [band[:, y * side :, x * side :][:, :side, :side] for y, x in self._places]
         return np.concatenate(parts, axis=2)
 
-    def costs(
-        self, lows: list[np.ndarray], highs: list[np.ndarray], fields: list[np.ndarray]
-    ) -> np.ndarray:
-        """For each number of levels, the brick's bits plus what its error is worth in bits."""
-        levels, shape = range(len(fields)), lows[0].shape
-        low_trials = subtasks(self._trial, lows, range(len(lows)), repeat(True))
-        high_trials = subtasks(self._trial, highs, levels, repeat(False))
-        motion_bits = list(map(_motion_bits, fields, repeat(shape[0]), levels))
-        own_fields = [self.of(each, COLUMN // CELL_SIDE) for each in fields]
-        for each in own_fields:
-            np.minimum(each[..., 0], COLUMN, out=each[..., 0])  # This cuts larger blocks to fit.
-
-        def cost(count: int) -> float:
-            # The bands are not orthogonal, so their errors must be taken back to the frames.
-            errors = np.empty(shape, np.float32)
-            errors[lifting.low_band(count)] = low_trials[count].errors
-            for level in range(count):
-                errors[lifting.high_band(level)] = high_trials[level].errors
-            lifting.unlift_all([errors], [(1, 1, 1)], own_fields[:count])
-            lines = errors.reshape(-1, len(self._places), COLUMN)
-            squares = self._weights @ np.einsum("ijk,ijk->j", lines, lines)
-            bits = sum(trial.bits for trial in (low_trials[count], *high_trials[:count]))
-            bits *= 1 if count else 1 - STILL_SAVING
-            return bits + sum(motion_bits[:count]) + BITS_PER_ERROR * float(squares)
-
-        return np.array(list(map(cost, range(len(lows)))))
-
-    def _trial(self, strip: np.ndarray, level: int, is_low: bool) -> _Trial:
+    def _trial(self, band: np.ndarray, level: int, is_low: bool) -> _Trial:
         weight, step = band_weight(level, is_low), QUANTISER_STEP[True]
 
         def coded(column: np.ndarray) -> tuple[int, np.ndarray]:
@@ -123,8 +119,9 @@ class _Columns:
             values = write_tiles(writer, column.shape, *tiles, step, 1)
             return len(writer.finish()), values
 
+        strip = self._strip(band)
         columns = np.split(strip, len(self._places), axis=2)
-        sizes, decoded = zip(*map(coded, columns), strict=True)
+        sizes, decoded = zip(*subtasks(coded, columns), strict=True)
         # In a whole band, the tables soon learn what is empty, and it costs next to nothing.
         empty = coded(np.zeros_like(columns[0]))[0]
         errors = np.concatenate(decoded, axis=2) * (step / weight) - strip
