@@ -24,6 +24,8 @@ BITS_PER_ERROR = 8.0
 """What a squared error of one nominal step is worth, at the slope at which tiles are coded."""
 OUTLYING = 16
 """How many steps beyond nearly all others a sample is an outlier."""
+CLEAR_GAIN = 0.985
+"""A close call goes to plain tiles, whose learned factors may find what a column cannot show."""
 HOPELESS = 1.05
 """No further level is tried after one that costs this many times as much as the best."""
 STILL_SAVING = 0.04
@@ -47,7 +49,7 @@ def lift_as_far_as_pays(
         fields.append(lifting.find_motion(first, level, finer, extrema, step, effort))
         lifting.lift(planes, subsampling, level, fields[-1])
         costs.append(columns.cost(first, fields))
-    best = int(np.argmin(costs))
+    best = int(np.argmin(costs)) if min(costs) < CLEAR_GAIN * costs[0] else 0
     for level in reversed(range(best, len(fields))):
         lifting.unlift(planes, subsampling, level, fields.pop())
     return fields
