@@ -26,7 +26,7 @@ demo: $(VENV)/installed
 	$(BIN)/tensorzip stats demo/bunny.tzp demo/bunny-ranks.tzp demo/pines.tzp
 
 test: $(VENV)/installed-dev
-	$(BIN)/python -m pytest -q
+	$(BIN)/python -m pytest -q -n 2
 
 # mypy and the tests, with every dependency and extra at exactly its lower bound.
 LOWEST := build/lowest
