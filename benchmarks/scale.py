@@ -39,8 +39,9 @@ def write_clip(folder, frames):
 
 def jobs(source, ranks, output):
     stored, model = source.with_suffix(".tzp"), source.with_suffix(".model.tzp")
+    encode = ("encode", "--psnr", "60") if source.suffix == ".raw" else ("encode",)
     return {
-        "encode": ("encode", source, "-o", stored, "-qf"),
+        " ".join(encode): (*encode, source, "-o", stored, "-qf"),
         "decode": ("decode", stored, "-o", output, "-qf"),
         "verify": ("verify", stored, "-q"),
         "stats": ("stats", stored, source),
