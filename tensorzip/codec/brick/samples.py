@@ -1,5 +1,6 @@
 """A brick as the encoder gets it: its samples, and the parameters that it is coded with."""
 
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import repeat
@@ -137,7 +138,7 @@ class BrickSamples:
     def exact(self) -> CodedBrick:
         """The brick by the exact method, which every other method may fall back on."""
         variable, cell = self.parameters.variable, self.parameters.exact_cell
-        if cell and any(map(int.__lt__, cell, self.planes[0].shape)):
+        if cell and any(map(operator.lt, cell, self.planes[0].shape)):
             return CodedBrick(exact_cells.write(self.planes, variable, cell), self.distortion())
         return CodedBrick(exact.write(self.planes), self.distortion())
 

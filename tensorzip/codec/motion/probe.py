@@ -1,6 +1,7 @@
 """A cheap look at a few frames, which tells whether a search for motion could pay."""
 
 import math
+import operator
 
 import numpy as np
 
@@ -17,7 +18,7 @@ SETTLED_BITS = 20
 
 
 def has_room_for_motion(shape: Shape) -> bool:
-    return len(shape) == 3 and all(map(int.__ge__, shape, LEAST_SHAPE))
+    return len(shape) == 3 and all(map(operator.ge, shape, LEAST_SHAPE))
 
 
 def probed_boxes(shape: Shape) -> list[Box]:
