@@ -14,6 +14,7 @@ from tensorzip.container.report import Report
 from tensorzip.core import limits
 from tensorzip.core.arguments import checked_integer
 from tensorzip.core.dataset import ArraySource, Description, Source, Variable, find_variable
+from tensorzip.core.notation import Spans, as_spans
 from tensorzip.core.regions import whole
 from tensorzip.core.settings import Settings, rule_text, whole_numbers
 from tensorzip.decoder.archive import Archive
@@ -75,7 +76,7 @@ def decompress(
     data: Stored,
     *,
     variable: str | None = None,
-    region: tuple[slice | int, ...] = (),
+    region: Spans = (),
     frames: slice | int | None = None,
     downsample: int | tuple[int, ...] | None = None,
     ranks: int | tuple[int, ...] | None = None,
@@ -94,7 +95,7 @@ def decompress(
         return _carried_array(container)
     name = container.description.variables[pick_variable(container.description, variable)].name
     selection = Selection(
-        tuple(region) if isinstance(region, tuple | list) else (region,),
+        as_spans(region),
         frames,
         () if downsample is None else whole_numbers("downsample", downsample, 1),
         None if ranks is None else whole_numbers("ranks", ranks, 1),

@@ -18,6 +18,7 @@ from tensorzip.cli.staging import Stager
 from tensorzip.cli.stamps import Stamp
 from tensorzip.cli.trees import Role
 from tensorzip.container.reader import Container
+from tensorzip.core import notation
 from tensorzip.core.dataset import Source
 from tensorzip.core.settings import whole_numbers
 from tensorzip.decoder.selection import Selection
@@ -27,30 +28,21 @@ from tensorzip.formats.common.options import WriteOptions
 from tensorzip.parallel.workers import Workers
 
 
-def _span(text: str) -> slice | int:
-    try:
-        if ":" not in text:
-            return int(text)
-        start, stop = (int(end) if end.strip() else None for end in text.split(":"))
-    except ValueError:
-        raise click.BadParameter(f"a range is like 100:164, 100:, : or 40, not {text!r}") from None
-    return slice(start, stop)
-
-
-def _region(text: str) -> tuple[slice | int, ...]:
-    return tuple(map(_span, text.split(",")))
-
-
 @click.command(short_help="Restore .tzp files, or parts or previews of them.")
 @options.inputs
 @options.outputs
-@click.option("--region", type=_region, metavar="A:B,:,C", help="A part; axes as for --ranks.")
-@click.option("--frames", type=_span, metavar="A:B", help="A part of the slowest axis, from 0.")
+@click.option(
+    "--region",
+    multiple=True,
+    metavar="A:B,:,C",
+    help="A part; axes as for --ranks, or by name, as in time=0:10.",
+)
+@click.option("--frames", metavar="A:B", help="A part of the slowest axis, from 0.")
 @click.option(
     "--downsample",
     type=options.NUMBERS,
     metavar="N",
-    help="Average N samples along each axis (video: not time); or a factor for each.",
+    help="Average N samples along each axis but channels (video: not time); or a factor for each.",
 )
 @click.option("--ranks", type=options.NUMBERS, help="Preview a --ranks file at lower ranks.")
 @click.option("--blocks", type=click.IntRange(min=1), metavar="K", help="Use the first K blocks.")
@@ -67,6 +59,7 @@ def _region(text: str) -> tuple[slice | int, ...]:
     metavar="N",
     help="Write a small, inexact video for ordinary players; 20 suits most.",
 )
+@click.option("--window", metavar="LOW:HIGH", help="Pictures: the values for black and white.")
 @click.option("--salvage", is_flag=True, help="Recover what is left of a damaged file.")
 @options.batch
 @options.scheduler
@@ -75,13 +68,14 @@ def decode(
     output: str | None,
     output_dir: str | None,
     force: bool,
-    region: tuple[slice | int, ...] | None,
-    frames: slice | int | None,
+    region: tuple[str, ...],
+    frames: str | None,
     downsample: tuple[int, ...] | None,
     ranks: tuple[int, ...] | None,
     blocks: int | None,
     variables: tuple[str, ...],
     crf: int | None,
+    window: str | None,
     salvage: bool,
     recursive: bool,
     threads: int | None,
@@ -98,25 +92,29 @@ def decode(
     Examples:
       tensorzip decode scan.tzp
       tensorzip decode scan.tzp --region 100:164,:,40 -o part.nii.gz
+      tensorzip decode run.tzp --region time=0:10 -o start.nc
       tensorzip decode clip.tzp --frames 100:200 --crf 20 -o preview.mp4
       tensorzip decode packed/ --recursive --output-dir restored/
       tensorzip decode clip.tzp -o - | ffplay -
     """
     selection = Selection(
-        region or (),
-        frames,
+        notation.parse_region(",".join(region)) if region else (),
+        None if frames is None else notation.parse_span("--frames", frames),
         whole_numbers("downsample", downsample, 1) if downsample else (),
         ranks and whole_numbers("ranks", ranks, 1),
         blocks,
         variables,
     )
-    found, write = archive_trees(inputs, recursive, output_dir), WriteOptions(crf)
+    write = WriteOptions(crf, None if window is None else notation.parse_window(window))
+    found = archive_trees(inputs, recursive, output_dir)
     found.note_others("no .tzp", quiet or output_dir is None)
     archives, in_place = found.inputs, output_dir is None
     plans = [_Plan() if output else _plan(each, salvage, write, in_place) for each in archives]
     targets = plan_targets(archives, [plan.name for plan in plans], output, output_dir)
     if crf is not None and targets[0].is_stream:
         raise ArgumentError("--crf needs a file to write; use -o NAME.mp4")
+    if window is not None and targets[0].is_stream:
+        raise ArgumentError("--window needs a picture to write; use -o NAME.png")
     stager = Stager((each.path for each in archives), force, output_dir is not None)
     decoder = _Decoder(selection, write, salvage, stager, quiet)
     jobs = [

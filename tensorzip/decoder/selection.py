@@ -1,25 +1,29 @@
 """Which part of a file a decode is asked for."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from tensorzip.container.header import Partition
 from tensorzip.core.dataset import Description, Variable, find_variable
-from tensorzip.core.notation import stored_ranks
+from tensorzip.core.notation import Span, Spans, stored_ranks
 from tensorzip.core.regions import Region, Shape
-from tensorzip.errors import ArgumentError
+from tensorzip.decoder.channels import channel_axes
+from tensorzip.errors import ArgumentError, listing
 
 LARGEST_DOWNSAMPLE = 1 << 20
+_SYNONYMS = {"time": "t", "width": "x", "height": "y", "channels": "c", "channel": "c"}
+
+_Dimension = tuple[str, int]
+"""Variables share an axis where it has the same name and length."""
 
 
 @dataclass(frozen=True)
 class Selection:
-    region: tuple[slice | int, ...] = ()
-    """Its axes are in the order that users list. An index keeps its axis, with length 1."""
-    frames: slice | int | None = None
+    region: Spans = ()
+    frames: Span | None = None
     """A part of the slowest axis."""
     downsample: Shape = ()
-    """One factor for every axis (for a video, its width and height), or one for each."""
+    """One factor for each axis, or one for all but channels and the time of a video."""
     ranks: Shape | None = None
     blocks: int | None = None
     variables: tuple[str, ...] = ()
@@ -34,6 +38,7 @@ class Selection:
 
         As when encoding, coordinates and masks stay with the data that is named. The largest named
         variable is cut as asked, and the others follow it along the named axes that they share.
+        An axis that a region names need not be one of that variable's.
         """
         variables = dict(enumerate(description.variables))
         names = [each.name for each in description.variables]
@@ -42,11 +47,17 @@ class Selection:
         kept = {i: each for i, each in variables.items() if i in named or (each.exact and has_data)}
         if not kept or not self.is_cropped:
             return {index: tuple(map(range, each.shape)) for index, each in kept.items()}
-        main = max(
-            map(variables.__getitem__, named), key=lambda v: (not v.exact, len(v.shape), v.samples)
+        ranked = sorted(
+            map(variables.__getitem__, named),
+            key=lambda v: (not v.exact, len(v.shape), v.samples),
+            reverse=True,
         )
-        region = self._region(main)
-        return {index: _following(each, main, region) for index, each in kept.items()}
+        main, spans = ranked[0], self._spans([*ranked, *kept.values()])
+        region = self._region(main, spans)
+        shared = {key: _range(span, key[1], 1, 1, key[0]) for key, span in spans.items()}
+        if main.axes:
+            shared |= dict(zip(_dimensions(main), region, strict=True))
+        return {index: _following(each, main, region, shared) for index, each in kept.items()}
 
     def trim(self, variable: Variable, partition: Partition) -> tuple[Shape | None, int | None]:
         """The corner of the core in stored order, and the number of blocks."""
@@ -60,10 +71,27 @@ class Selection:
                 f"{flag} previews a file that was encoded with --ranks; try --downsample"
             )
 
-    def _region(self, variable: Variable) -> Region:
+    def _spans(self, variables: Sequence[Variable]) -> dict[_Dimension, Span]:
+        """The axes that the region names, each as the first of the `variables` with it has it."""
+        if not isinstance(self.region, Mapping):
+            return {}
+        known = [*_dimensions(variables[0])]
+        known += (key for each in variables if each.axes for key in _dimensions(each))
+        spans = {_find_dimension(known, name): span for name, span in self.region.items()}
+        if len(spans) < len(self.region):
+            raise ArgumentError(f"--region names one axis twice, in {listing(self.region)}")
+        return spans
+
+    def _region(self, variable: Variable, spans: Mapping[_Dimension, Span]) -> Region:
         axes, names = len(variable.shape), variable.axis_names
-        if len(self.region) not in (0, axes):
-            raise ArgumentError(f"--region needs one range for each of {','.join(names)}")
+        parts = [spans.get(key, slice(None)) for key in _dimensions(variable)]
+        if self.region and not isinstance(self.region, Mapping):
+            if len(self.region) != axes:
+                raise ArgumentError(
+                    f"--region needs one range for each of {','.join(names)}, "
+                    f"or names, as in {names[0]}=0:10"
+                )
+            parts = list(variable.listed(self.region))
         if (
             len(self.downsample) not in (0, 1, axes)
             or max(self.downsample, default=1) > LARGEST_DOWNSAMPLE
@@ -72,7 +100,6 @@ class Selection:
                 f"--downsample needs one factor up to {LARGEST_DOWNSAMPLE}, "
                 f"or one for each of {','.join(names)}"
             )
-        parts = list(variable.listed(self.region or (slice(None),) * axes))
         if self.frames is not None:
             if parts[0] != slice(None):
                 raise ArgumentError(
@@ -81,7 +108,8 @@ class Selection:
             parts[0] = self.frames
         steps = variable.listed(self.downsample or (1,))
         if len(steps) == 1:
-            steps = (1 if variable.video else steps[0],) + steps * (axes - 1)
+            apart = channel_axes(variable) | ({0} if variable.video else set())
+            steps = tuple(1 if axis in apart else steps[0] for axis in range(axes))
         return tuple(
             map(
                 _range,
@@ -94,15 +122,34 @@ class Selection:
         )
 
 
-def _following(variable: Variable, main: Variable, region: Region) -> Region:
+def _dimensions(variable: Variable) -> list[_Dimension]:
+    return list(zip(variable.listed(variable.axis_names), variable.shape, strict=True))
+
+
+def _find_dimension(known: Sequence[_Dimension], name: str) -> _Dimension:
+    """The first of that name, or else of that meaning: formats differ in what they call an axis."""
+
+    def meaning(word: object) -> str:
+        return _SYNONYMS.get(str(word).lower(), str(word).lower())
+
+    found = [key for key in known if key[0] == name]
+    found += (key for key in known if meaning(key[0]) == meaning(name))
+    if not found:
+        choices = listing(dict.fromkeys(key[0] for key in known), 12)
+        raise ArgumentError(f"no axis is named {name}; give --region one of: {choices}")
+    return found[0]
+
+
+def _following(
+    variable: Variable, main: Variable, region: Region, shared: Mapping[_Dimension, range]
+) -> Region:
     if (variable.shape, variable.axes) == (main.shape, main.axes):
         return region
-    shared = dict(zip(zip(main.axes, main.shape, strict=False), region, strict=False))
     axes = zip(variable.axes or [""] * len(variable.shape), variable.shape, strict=True)
     return tuple(shared.get((name, length), range(length)) for name, length in axes)
 
 
-def _range(part: slice | int, length: int, step: int, subsampling: int, name: str) -> range:
+def _range(part: Span, length: int, step: int, subsampling: int, name: str) -> range:
     if isinstance(part, slice) and part.step not in (None, 1):
         raise ArgumentError("a region takes no steps; use --downsample")
     try:

@@ -38,3 +38,5 @@ class ReadOptions:
 class WriteOptions:
     crf: int | None = None
     """Write a small lossy video for ordinary players instead of the exact samples."""
+    window: tuple[float, float] | None = None
+    """The values that become black and white in an 8-bit picture."""
