@@ -200,6 +200,8 @@ class Source:
     """Its file was coded with loss, and so is far smaller than its exact samples can be made."""
     altered: bool = False
     """Its samples may differ from the original's, so a stored maximum or checksum may be false."""
+    loss: str = ""
+    """One line on how its samples were coded with loss, for a file's history; else nothing."""
 
     def readers(self, index: int) -> tuple[BoxReader, ...] | None:
         """Random access to each plane of a variable, or None if it only reads in order."""

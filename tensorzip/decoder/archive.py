@@ -8,6 +8,7 @@ from tensorzip.container import attachments, gaps, records
 from tensorzip.container.reader import SALVAGE_HINT, Container
 from tensorzip.core.dataset import CONTENT, Planes, Slab, Source
 from tensorzip.decoder.content import Content
+from tensorzip.decoder.history import loss_statement
 from tensorzip.decoder.selection import Selection
 from tensorzip.decoder.variable import Loss, VariableDecoder
 from tensorzip.errors import DamagedError
@@ -50,6 +51,8 @@ class Archive(Source):
         self._attachments: dict[str, BinaryIO] | None = None
         self._is_size_checked = bool(container.summaries)
         self.altered = not container.summaries or any(s.max_error for s in container.summaries)
+        is_preview = bool(selection.ranks or selection.blocks)
+        self.loss = loss_statement(container, self._regions, is_preview)
 
     def slabs(self, index: int) -> Iterator[Slab]:
         self._check_salvage_size()

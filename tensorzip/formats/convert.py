@@ -110,7 +110,7 @@ def _fit(
         elif target.scale == "ignored":
             notes.append(f"these are the stored samples; the real values are {formula}")
     result = _Converted(source, indices, target.scale == "applied")
-    result.carried_geometry = geometry
+    result.carried_geometry, result.loss = geometry, source.loss
     return result
 
 

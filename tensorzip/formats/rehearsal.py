@@ -31,7 +31,7 @@ class _Enough(BaseException):
 class _StandIn(Source):
     def __init__(self, source: Source) -> None:
         self.description, self.altered, self._source = source.description, source.altered, source
-        self._bytes = 0
+        self.loss, self._bytes = source.loss, 0
         self.has_stopped = False
 
     def attachments(self) -> Mapping[str, BinaryIO]:

@@ -98,9 +98,11 @@ def test_the_actual_range_stays_true(run, model):
     assert new == [samples.min(), samples.max()] != list(old)
 
 
-def test_only_the_samples_of_netcdf_3_differ(run, folder):
+def test_only_the_samples_and_the_history_of_netcdf_3_differ(run, folder):
     save(FIELD, "NETCDF3_64BIT_DATA", units="K")
     run("encode a.nc --rmse 1")
     run("decode a.tzp")
+    with netCDF4.Dataset("a.nc", "a") as file:
+        file.history = xarray.load_dataset("a.decoded.nc").history
     old, new = (folder / "a.nc").read_bytes(), (folder / "a.decoded.nc").read_bytes()
     assert len(new) == len(old) and new[: -FIELD.nbytes] == old[: -FIELD.nbytes] and new != old

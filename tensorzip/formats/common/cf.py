@@ -12,6 +12,7 @@ from tensorzip.core.regions import Shape
 from tensorzip.formats.common import checks
 
 ACTUAL_RANGE = "actual_range"
+HISTORY = "history"
 _UNITS_LENGTH = 80
 _NETCDF_FILLS = {
     "i2": 1 - 2**15, "i4": 1 - 2**31, "i8": 2 - 2**63, "u2": 2**16 - 1, "u4": 2**32 - 1,
@@ -144,6 +145,19 @@ def netcdf_fill(array: Array) -> Any:
     """Without a _FillValue, readers take the netCDF library's own as missing, except in bytes."""
     fill = _NETCDF_FILLS.get(array.dtype.str[1:])
     return None if fill is None or "_FillValue" in array.attributes else np.array(fill, array.dtype)
+
+
+def history(source: Source, old: Any = "") -> Any:
+    """A file's `history` with a last line on the loss, if there was any. Its type stays."""
+    if not source.loss:
+        return old
+    if isinstance(old, list):
+        return [*old, source.loss]
+    if isinstance(old, bytes):
+        return b"\n".join(filter(None, [old.rstrip(b"\0\n"), source.loss.encode()]))
+    if isinstance(old, str):
+        return "\n".join(filter(None, [old.rstrip("\0\n"), source.loss]))
+    return old
 
 
 def is_range_stale(source: Source, variable: Variable, attributes: Container[str]) -> bool:

@@ -1,13 +1,17 @@
 """netCDF, by its kind of file. Each library is imported only for the files that need it."""
 
 from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
 
 from tensorzip.core.dataset import Source
-from tensorzip.formats.common import skeleton
+from tensorzip.formats.common import cf, skeleton
 from tensorzip.formats.common.options import ReadOptions, WriteOptions
 from tensorzip.formats.common.sources import FileSource, scratch_file
 from tensorzip.formats.hdf import netcdf3, structure
 from tensorzip.formats.hdf.netcdf3_header import MODELS
+from tensorzip.formats.hdf.values import Packer, Unpacker
 
 
 def _is_version_3(path: Path) -> bool:
@@ -35,14 +39,14 @@ def write(source: Source, path: Path, options: WriteOptions, model: str = "") ->
     """Write the stored data model, such as NETCDF3_CLASSIC, unless `model` names another."""
     kept = skeleton.load(source)
     if kept and kept.fits and not model:
-        netcdf3.restore(source, kept, path)
-        return []
+        return netcdf3.restore(source, kept, path)
     notes: list[str] = []
     with scratch_file() as values:
         if kept:
             tree = structure.fitted(netcdf3.stored_tree(source, kept, values), source)
         else:
             tree = structure.load(source, values, notes)
+        _add_history(source, tree, values)
         if tree.get("model") == structure.BEYOND_NETCDF:
             from tensorzip.formats.hdf import hdf5_writer
 
@@ -51,3 +55,21 @@ def write(source: Source, path: Path, options: WriteOptions, model: str = "") ->
 
         netcdf_writer.write_tree(source, tree, values, path, model or tree.get("model", "NETCDF4"))
     return notes
+
+
+def _add_history(source: Source, tree: structure.Node, values: BinaryIO) -> None:
+    if not source.loss:
+        return
+    attributes = tree["groups"][0].setdefault("attributes", {})
+    packed = attributes.get(cf.HISTORY, "")
+    is_empty = isinstance(packed, dict) and "empty" in packed
+    old = "" if is_empty else Unpacker(values).unpack(packed)
+    if not isinstance(old, np.ndarray):
+        new = cf.history(source, old)
+    elif old.dtype.kind in "SO":  # These are the two kinds of text as HDF5 has them.
+        dtype = old.dtype if old.dtype.hasobject else bytes
+        new = np.array(cf.history(source, old.tolist()), dtype)
+    else:
+        return
+    values.seek(0, 2)
+    attributes[cf.HISTORY] = Packer(values).pack(new)

@@ -14,7 +14,7 @@ from tensorzip.formats import opaque
 from tensorzip.formats.common import cf, checks, selection, skeleton, support
 from tensorzip.formats.common.options import ReadOptions
 from tensorzip.formats.common.sources import FileSource, scratch_file
-from tensorzip.formats.hdf import structure
+from tensorzip.formats.hdf import netcdf3_history, structure
 from tensorzip.formats.hdf.netcdf3_header import Attribute, Entry, Header, parse
 from tensorzip.formats.hdf.structure import Node
 from tensorzip.formats.hdf.values import Packer, pack_type
@@ -86,9 +86,10 @@ def _values(attributes: dict[str, Attribute]) -> dict[str, Any]:
     }
 
 
-def restore(source: Source, kept: skeleton.Skeleton, path: Path) -> None:
-    """Write the whole file, with `actual_range` made true of samples that were altered."""
-    entries = {entry.name: entry for entry in parse(kept.hollow()).entries}
+def restore(source: Source, kept: skeleton.Skeleton, path: Path) -> list[str]:
+    """Write the whole file, with `actual_range` and `history` true of samples that were altered."""
+    header = parse(kept.hollow())
+    entries = {entry.name: entry for entry in header.entries}
     ranges = {
         index: entries[variable.name].attributes[cf.ACTUAL_RANGE]
         for index, variable in enumerate(source.description.variables)
@@ -101,7 +102,10 @@ def restore(source: Source, kept: skeleton.Skeleton, path: Path) -> None:
             variable = source.description.variables[index]
             file.write(cf.actual_range(old, variable, extremes[index]).tobytes())
 
-    kept.write(path, patch if ranges else None)
+    edit = netcdf3_history.Edit(header, source)
+    with edit.applied(path) as file:
+        kept.restore(file, patch if ranges else None)
+    return [] if edit.fits else ["the header has no room to tell of the loss in its history"]
 
 
 def stored_tree(source: Source, kept: skeleton.Skeleton, values: BinaryIO) -> Node:

@@ -34,6 +34,8 @@ class Entry:
     dtype: np.dtype
     attributes: dict[str, Attribute]
     offset: int
+    end: int
+    """Where its part of the header ends, with the field that holds `offset`."""
     record_bytes: int = 0
     """The distance between its runs, or 0 if it is not a record variable."""
 
@@ -54,6 +56,11 @@ class Header(NamedTuple):
     unlimited: list[str]
     attributes: dict[str, Attribute]
     entries: list[Entry]
+    attribute_list: tuple[int, int]
+    """Where the file's own attributes start and stop."""
+    size: int
+    count_bytes: int
+    offset_bytes: int
 
 
 def parse(file: BinaryIO) -> Header:
@@ -61,11 +68,11 @@ def parse(file: BinaryIO) -> Header:
     fields = _Fields(file)
     records = fields.number()
     lengths = [(fields.name(), fields.number()) for _ in fields.entries()]
-    attributes = fields.attributes()
+    start, attributes, stop = file.tell(), fields.attributes(), file.tell()
     entries = [fields.variable(lengths) for _ in fields.entries()]
     recorded = [entry for entry in entries if entry.shape[:1] == (0,)]
     sizes = [math.prod(entry.shape[1:]) * entry.dtype.itemsize for entry in recorded]
-    record_bytes = sizes[0] if len(sizes) == 1 else sum(map(_padded, sizes))
+    record_bytes = sizes[0] if len(sizes) == 1 else sum(map(padded, sizes))
     if records == 256**fields.count_bytes - 1:  # A writer that streams leaves the count open.
         records = (fields.size - recorded[0].offset) // record_bytes if record_bytes else 0
     entries = [
@@ -80,7 +87,8 @@ def parse(file: BinaryIO) -> Header:
         raise ValueError("its variables overlap")
     dimensions = {name: length or records for name, length in lengths}
     unlimited = [name for name, length in lengths if not length]
-    return Header(fields.model, dimensions, unlimited, attributes, entries)
+    layout = (start, stop), file.tell(), fields.count_bytes, fields.offset_bytes
+    return Header(fields.model, dimensions, unlimited, attributes, entries, *layout)
 
 
 class _Fields:
@@ -89,12 +97,12 @@ class _Fields:
         file.seek(0)
         magic = file.read(4)
         self.model = MODELS[magic]
-        self.count_bytes, self._offset_bytes = {1: (4, 4), 2: (4, 8), 5: (8, 8)}[magic[3]]
+        self.count_bytes, self.offset_bytes = {1: (4, 4), 2: (4, 8), 5: (8, 8)}[magic[3]]
 
     def _take(self, size: int) -> bytes:
         if self._file.tell() + size > self.size:
             raise EOFError("its header ends early")
-        return self._file.read(_padded(size))[:size]
+        return self._file.read(padded(size))[:size]
 
     def number(self, size: int = 0) -> int:
         return int.from_bytes(self._take(size or self.count_bytes), "big")
@@ -123,8 +131,9 @@ class _Fields:
         attributes, dtype = self.attributes(), self._dtype()
         self.number()  # The size again, which overflows for large variables.
         names, shape = tuple(name for name, _ in axes), tuple(length for _, length in axes)
-        return Entry(name, names, shape, dtype, attributes, self.number(self._offset_bytes))
+        offset = self.number(self.offset_bytes)
+        return Entry(name, names, shape, dtype, attributes, offset, self._file.tell())
 
 
-def _padded(size: int) -> int:
+def padded(size: int) -> int:
     return -(-size // 4) * 4
