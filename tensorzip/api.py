@@ -25,6 +25,7 @@ from tensorzip.formats.common.arrays import user_array
 from tensorzip.lazy import LazyArray, check_fits_in_memory
 from tensorzip.parallel import open_workers
 from tensorzip.parallel.workers import Workers
+from tensorzip.storage.chunked_array import ChunkCache, ChunkedArray, stored_chunks
 
 if TYPE_CHECKING:
     from tensorzip.tensor import Model
@@ -193,6 +194,8 @@ def array_source(array: Any) -> Source:
     if isinstance(array, np.ndarray) and array.flags.f_contiguous and not array.flags.c_contiguous:
         array = array.T
         variable = replace(variable, shape=array.shape, fastest_first=True, transposed=True)
+    if chunks := stored_chunks(array):
+        array = ChunkCache(ChunkedArray(array, variable.shape, variable.dtype, chunks))
     return ArraySource(Description("array", (variable,)), (array,))
 
 

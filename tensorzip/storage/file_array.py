@@ -45,19 +45,19 @@ class FileArray:
         first = self._position([side.start for side in box])
         starts = (first + sum(each) for each in itertools.product(*steps))
         blocks = result.view(self.dtype).reshape(-1, *shape[axis:])
-        with self._opened() as file:
+        with self.opened() as file:
             _read_blocks(file, starts, blocks, strides[axis:])
         return result if self.dtype.isnative else result.byteswap(inplace=True)
 
     def __setitem__(self, box: Box, values: np.ndarray) -> None:
         """Write a box that is contiguous in the file."""
-        with self._opened("r+") as file:
+        with self.opened("r+") as file:
             file.seek(self._position([side.start for side in box]))
             content = np.ascontiguousarray(values, self.dtype).reshape(-1).view(np.uint8).data
             while content:
                 content = content[file.write(content) :]
 
-    def _opened(self, mode: str = "r") -> AbstractContextManager[FileIO]:
+    def opened(self, mode: str = "r") -> AbstractContextManager[FileIO]:
         return FileIO(self.path, mode)
 
     @property

@@ -24,7 +24,7 @@ class UnnamedArray(FileArray):
     lock: threading.Lock = field(default_factory=threading.Lock)
 
     @contextmanager
-    def _opened(self, mode: str = "r") -> Iterator[FileIO]:
+    def opened(self, mode: str = "r") -> Iterator[FileIO]:
         with self.lock:
             yield self.file
 

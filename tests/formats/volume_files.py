@@ -4,6 +4,7 @@ import dataclasses
 import io
 import json
 import pickle
+from contextlib import suppress
 
 import numpy as np
 
@@ -78,7 +79,9 @@ def gather(source, index):
             plane[where] = part
     if readers := source.readers(index):
         box = tuple(slice(n // 3, n - n // 4) for n in variable.shape)
-        parts = read_box(variable, pickle.loads(pickle.dumps(readers)), box)
+        with suppress(pickle.PicklingError, TypeError):  # A spool stays in its process.
+            readers = pickle.loads(pickle.dumps(readers))
+        parts = read_box(variable, readers, box)
         for plane, part in zip(planes, parts, strict=True):
             np.testing.assert_array_equal(part, plane[box])
     return planes

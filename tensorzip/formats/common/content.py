@@ -5,8 +5,9 @@ import gzip
 import io
 import math
 import os
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO, Literal
@@ -17,8 +18,15 @@ from tensorzip.core.dataset import BoxReader, Description
 from tensorzip.core.regions import Shape
 from tensorzip.errors import InputError
 from tensorzip.formats.common import checks, skeleton
-from tensorzip.formats.common.sources import FileSource, SlabStream, colour_axis, streamed
+from tensorzip.formats.common.sources import (
+    READ_BYTES,
+    FileSource,
+    SlabStream,
+    colour_axis,
+    streamed,
+)
 from tensorzip.storage.file_array import FileArray
+from tensorzip.storage.scratch import UnnamedArray
 
 Packing = Literal["raw", "gzip", "bzip2"]
 
@@ -46,19 +54,39 @@ class Content:
         with checks.reading("the file"), self.open() as stream:
             return stream.seek(0, io.SEEK_END)
 
-    def source(self, description: Description, offset: int, dtype: np.dtype) -> FileSource:
-        """Its one variable starts at `offset`, and all other bytes make its skeleton."""
+    def source(self, description: Description, offset: int | None, dtype: np.dtype) -> FileSource:
+        """Its one variable starts at `offset`, or else ends it. All other bytes are a skeleton."""
         variable = description.variables[0]
-        end, shape = offset + variable.nbytes, variable.shape + colour_axis(variable)
+        shape = variable.shape + colour_axis(variable)
+        opener: Callable[[], AbstractContextManager[Any]] = self.open
         samples: BoxReader | SlabStream
-        if self.packing == "raw":
-            self.check_holds(offset, shape, dtype)
-            size, samples = self.size(), FileArray(self.path, shape, dtype, self.start + offset)
-        else:
-            size = end if self._claims_size(end) else -1
-            samples = streamed(self.open, offset, dtype, is_last=size == end)
-        placement = skeleton.Placement(offset, variable.nbytes, checks.is_big_endian(dtype))
-        return FileSource(description, [samples], skeleton.keep(self.open, [placement], size))
+        with ExitStack() as cleanup:
+            if self.packing == "raw":
+                size = self.size()
+                offset = _placed(offset, variable.nbytes, size)
+                samples = FileArray(self.path, shape, dtype, self.start + offset)
+            elif offset is not None and self._claims_size(size := offset + variable.nbytes):
+                samples = streamed(self.open, offset, dtype, is_last=True)
+            else:
+                # The skeleton is stored first, and may have bytes from behind the samples.
+                file = cleanup.enter_context(tempfile.TemporaryFile(buffering=0))
+                size = self._unpack(file)
+                offset = _placed(offset, variable.nbytes, size)
+                samples = UnnamedArray(shape=shape, dtype=dtype, offset=offset, file=file)
+                opener = samples.opened
+            placement = skeleton.Placement(offset, variable.nbytes, checks.is_big_endian(dtype))
+            kept = skeleton.keep(opener, [placement], size)
+            return FileSource(description, [samples], kept, cleanup=cleanup.pop_all())
+
+    def _unpack(self, file: io.FileIO) -> int:
+        with self.open() as stream, open(file.fileno(), "wb", closefd=False) as target:
+            while True:
+                # Only the reading is guarded, since a full disk is no fault of the input.
+                with checks.reading("the compressed data"):
+                    piece = stream.read(READ_BYTES)
+                if not piece:
+                    return target.tell()
+                target.write(piece)
 
     def check_holds(self, offset: int, shape: Shape, dtype: np.dtype) -> None:
         """Refuse a file that ends before an array does, or that fails gzip's checksum."""
@@ -70,6 +98,13 @@ class Content:
         with open(self.path, "rb") as file:
             file.seek(max(0, os.path.getsize(self.path) - 4))
             return self.packing == "gzip" and int.from_bytes(file.read(), "little") == size % 2**32
+
+
+def _placed(offset: int | None, length: int, size: int) -> int:
+    offset = max(0, size - length) if offset is None else offset
+    if offset + length > size:
+        raise InputError(checks.CUT_SHORT)
+    return offset
 
 
 class _Rest(io.RawIOBase):

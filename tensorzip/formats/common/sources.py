@@ -23,12 +23,11 @@ from tensorzip.core.regions import Box, Shape, box_shape, whole
 from tensorzip.errors import InputError
 from tensorzip.formats.common.checks import CUT_SHORT, reading
 from tensorzip.formats.common.record import OpenedSource
+from tensorzip.storage.chunked_array import ChunkCache, ChunkedArray, is_read_in_place
 from tensorzip.storage.regrouping import regrouped
 
 # The most that is held at once so that each compressed chunk is handled only once.
 CHUNK_ROW_BYTES = 64 << 20
-# A chunk wider than this serves many bricks, each of which would unpack all of it.
-WIDE_CHUNK = 256
 # Decompressors return bytes that are then copied, which is quickest while they are in the cache.
 READ_BYTES = 256 << 10
 
@@ -38,21 +37,35 @@ SlabStream = Callable[[Variable], Iterator[Slab]]
 @dataclass
 class FileSource(OpenedSource):
     description: Description
-    samples: Sequence[BoxReader | SlabStream]
+    samples: Sequence[BoxReader | ChunkedArray | SlabStream]
     """Each variable is an array with any colours on a last axis, or a way to stream it."""
     kept: Mapping[str, bytes | BinaryIO | Callable[[], BinaryIO]] = field(default_factory=dict)
     """The attachments. A function makes one only when it is asked for."""
     notes: Sequence[str] = ()
     cleanup: ExitStack = field(default_factory=ExitStack)
+    _caches: dict[int, ChunkCache] = field(default_factory=dict, init=False)
+
+    def _samples(self, index: int) -> BoxReader | SlabStream:
+        """Only the last cache is held here, so the others go when their readers are done."""
+        samples = self.samples[index]
+        if not isinstance(samples, ChunkedArray):
+            return samples
+        if index not in self._caches:
+            self._caches = {index: ChunkCache(samples)}
+        return self._caches[index]
+
+    def close(self) -> None:
+        self._caches = {}
+        super().close()
 
     def readers(self, index: int) -> tuple[BoxReader, ...] | None:
-        samples, colour = self.samples[index], self.description.variables[index].colour
+        samples, colour = self._samples(index), self.description.variables[index].colour
         if callable(samples):
             return None
         return tuple(Channel(samples, i) for i in range(len(colour))) or (samples,)
 
     def slabs(self, index: int) -> Iterator[Slab]:
-        samples, variable = self.samples[index], self.description.variables[index]
+        samples, variable = self._samples(index), self.description.variables[index]
         return samples(variable) if callable(samples) else array_slabs(samples, variable)
 
     def attachments(self) -> Mapping[str, BinaryIO]:
@@ -84,21 +97,19 @@ def split_colours(variable: Variable, array: np.ndarray) -> Planes:
     return tuple(np.moveaxis(array, -1, 0)) if variable.colour else (array,)
 
 
-def array_slabs(array: BoxReader, variable: Variable, limit: int = SLAB_BYTES) -> Iterator[Slab]:
+def array_slabs(array: BoxReader, variable: Variable) -> Iterator[Slab]:
     colours = whole(colour_axis(variable))
-    for box in slab_boxes(variable, limit):
+    for box in slab_boxes(variable):
         yield Slab(box, split_colours(variable, array[box + colours]))
 
 
-def chunked(array: BoxReader, variable: Variable, chunks: Shape | None) -> BoxReader | SlabStream:
-    """An array of compressed `chunks` is read by box, unless reading in order is far cheaper."""
-    if chunks is None or max(chunks[-2:]) <= WIDE_CHUNK:
+def chunked(
+    array: BoxReader, variable: Variable, chunks: Shape | None, is_compressed: bool = True
+) -> BoxReader | ChunkedArray:
+    """The samples of a variable that is stored in `chunks`, or else contiguously."""
+    if not chunks or is_read_in_place(chunks, is_compressed):
         return array
-    row_bytes = chunks[0] * (variable.nbytes // variable.shape[0])
-    if row_bytes > CHUNK_ROW_BYTES and chunks[0] > 1:
-        return array
-    limit = min(max(1, SLAB_BYTES // row_bytes) * row_bytes, CHUNK_ROW_BYTES)
-    return lambda variable: array_slabs(array, variable, limit)
+    return ChunkedArray(array, variable.shape, variable.dtype, chunks)
 
 
 def streamed(

@@ -1,6 +1,7 @@
 """Opening an HDF5 file, and finding the other files and the filters that its datasets need."""
 
 import glob
+import math
 import os
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -11,14 +12,15 @@ from pathlib import Path
 from typing import Any
 
 from tensorzip.core import extras
+from tensorzip.core.regions import Shape
 from tensorzip.errors import InputError, TensorzipError, UnsupportedError
 from tensorzip.formats.common import checks, outside
 from tensorzip.formats.common.options import ReadOptions
-from tensorzip.formats.common.sources import CHUNK_ROW_BYTES
 
 h5py = extras.require("h5py", "hdf5", "HDF5")
 
-_CACHE_SLOTS = 10007
+CACHE_BYTES = 1 << 20
+"""The library reads just the wanted part of an uncompressed chunk that is larger than its cache."""
 _BUILT_IN = {*range(h5py.h5z.FILTER_DEFLATE, h5py.h5z.FILTER_SCALEOFFSET + 1), h5py.h5z.FILTER_LZF}
 _VIRTUAL = "HDF5_VDS_PREFIX"
 _ONLY_A_DIMENSION = b"This is a netCDF dimension but not a netCDF variable"
@@ -38,7 +40,7 @@ def open_file(path: str | Path, with_plugins: bool = False) -> Any:
     if with_plugins:
         _load_plugins()
     try:
-        return h5py.File(path, "r", rdcc_nbytes=CHUNK_ROW_BYTES, rdcc_nslots=_CACHE_SLOTS)
+        return h5py.File(path, "r", rdcc_nbytes=CACHE_BYTES)
     except OSError as error:
         if isinstance(error, BlockingIOError):
             raise InputError(
@@ -77,6 +79,18 @@ class Needs:
     datasets: int = 0
     """How many datasets there are, other than netCDF's bare dimensions."""
     links_out: bool = False
+    source_chunks: dict[tuple[str, str], Shape] = field(default_factory=dict)
+    """For the file and name of a virtual dataset, the largest compressed chunks behind it."""
+
+    def compressed_chunks(self, dataset: Any) -> Shape | None:
+        """A virtual dataset is taken to have the chunks of its sources, along its last axes."""
+        if dataset.id.get_create_plist().get_nfilters():
+            return dataset.chunks
+        if not (self.source_chunks and dataset.is_virtual):
+            return None
+        key = os.path.realpath(dataset.file.filename), dataset.name.lstrip("/")
+        chunks = self.source_chunks.get(key)
+        return chunks and ((1,) * dataset.ndim + chunks)[-dataset.ndim :]
 
     def check_filters(self) -> bool:
         """Refuse a filter that is not to be had, and tell whether hdf5plugin is needed."""
@@ -198,10 +212,12 @@ class _Search:
                 raise _absent(name, file)
             self.scan(part)
             with open_file(part) as held:
-                if not isinstance(
-                    held.get(source.replace("%b", "0").replace("%%", "%")), h5py.Dataset
-                ):
+                found = held.get(source.replace("%b", "0").replace("%%", "%"))
+                if not isinstance(found, h5py.Dataset):
                     raise _absent(name, f"{source} in {part.name}")
+                if chunks := self._needs.compressed_chunks(found):
+                    known = self._needs.source_chunks.get(key := (str(path.resolve()), name), ())
+                    self._needs.source_chunks[key] = max(known, chunks, key=math.prod)
 
 
 def _absent(dataset: str, source: str) -> InputError:

@@ -14,10 +14,11 @@ from tensorzip.errors import UnsupportedError
 from tensorzip.formats import opaque
 from tensorzip.formats.common import cf, checks, selection, support
 from tensorzip.formats.common.options import ReadOptions
-from tensorzip.formats.common.sources import FileSource, OpenFile, SlabStream, chunked, scratch_file
+from tensorzip.formats.common.sources import FileSource, OpenFile, chunked, scratch_file
 from tensorzip.formats.hdf import hdf5_files, structure
 from tensorzip.formats.hdf.hdf5_files import Needs, h5py, open_dataset
 from tensorzip.formats.hdf.hdf5_tree import Walker, own_fill
+from tensorzip.storage.chunked_array import ChunkedArray
 from tensorzip.storage.file_array import FileArray
 
 
@@ -66,7 +67,7 @@ def read_as(format_name: str, path: Path, needs: Needs, options: ReadOptions) ->
             dataset = file.handle[name]
             # A fill value of zero is only the usual background.
             variables.append(cf.describe(arrays[name], exact, own_fill(dataset) or None))
-            samples.append(_samples(path, file, dataset, variables[-1]))
+            samples.append(_samples(path, file, dataset, variables[-1], needs))
         description = Description(format_name, tuple(variables))
         notes = needs.notes + choice.notes + walker.notes()
         kept = structure.attachments(tree, values)
@@ -84,12 +85,12 @@ def _refuse_older_formats(path: Path) -> None:
 
 
 def _samples(
-    path: Path, file: OpenFile, dataset: Any, variable: Variable
-) -> BoxReader | SlabStream:
+    path: Path, file: OpenFile, dataset: Any, variable: Variable, needs: Needs
+) -> BoxReader | ChunkedArray:
     offset, kind = dataset.id.get_offset(), dataset.id.get_type()
     is_plain = kind == h5py.h5t.py_create(dataset.dtype) and dataset.id.get_storage_size()
     is_here = dataset.id.fileno == file.handle.id.fileno and not file.handle.userblock_size
     if offset is not None and is_plain and is_here:
         return FileArray(path, variable.shape, dataset.dtype, offset)
-    chunks = dataset.chunks if dataset.id.get_create_plist().get_nfilters() else None
-    return chunked(_DatasetReader(file, variable.name), variable, chunks)
+    reader, compressed = _DatasetReader(file, variable.name), needs.compressed_chunks(dataset)
+    return chunked(reader, variable, compressed or dataset.chunks, bool(compressed))

@@ -10,7 +10,7 @@ import numpy as np
 
 from tensorzip.errors import UnsupportedError, listing
 from tensorzip.formats.common import cf, checks, selection
-from tensorzip.formats.hdf import bitfields, structure
+from tensorzip.formats.hdf import bitfields, blocks
 from tensorzip.formats.hdf.hdf5_files import h5py, linked_file, open_dataset
 from tensorzip.formats.hdf.structure import Node
 from tensorzip.formats.hdf.values import Packer, pack_type
@@ -219,7 +219,7 @@ class Walker:
         dataset = open_dataset(self._root, name)
         if dataset.shape is None:
             return []
-        return structure.pack_blocks(self.packer, dataset, dataset.shape, dataset.dtype.itemsize)
+        return blocks.pack(self.packer, dataset, dataset.shape, dataset.dtype, dataset.chunks)
 
     def _storage(self, name: str, dataset: Any) -> Node:
         plist = dataset.id.get_create_plist()

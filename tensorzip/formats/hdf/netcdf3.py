@@ -14,7 +14,7 @@ from tensorzip.formats import opaque
 from tensorzip.formats.common import cf, checks, selection, skeleton, support
 from tensorzip.formats.common.options import ReadOptions
 from tensorzip.formats.common.sources import FileSource, scratch_file
-from tensorzip.formats.hdf import netcdf3_history, structure
+from tensorzip.formats.hdf import blocks, netcdf3_history, structure
 from tensorzip.formats.hdf.netcdf3_header import Attribute, Entry, Header, parse
 from tensorzip.formats.hdf.structure import Node
 from tensorzip.formats.hdf.values import Packer, pack_type
@@ -136,7 +136,7 @@ def _tree(
         }
         if entry.name not in variables:
             array = _whole(file, entry)
-            found["blocks"] = structure.pack_blocks(packer, array, array.shape, array.itemsize)
+            found["blocks"] = blocks.pack(packer, array, array.shape, array.dtype)
         return found
 
     root = {"name": "", "dimensions": header.dimensions, "unlimited": header.unlimited}

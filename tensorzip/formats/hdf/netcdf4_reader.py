@@ -10,22 +10,17 @@ from typing import Any
 import numpy as np
 
 from tensorzip.core import extras
-from tensorzip.core.dataset import Description
+from tensorzip.core.dataset import BoxReader, Description, Variable
 from tensorzip.core.regions import Box
 from tensorzip.formats import opaque
 from tensorzip.formats.common import cf, checks, selection, support
 from tensorzip.formats.common.options import ReadOptions
-from tensorzip.formats.common.sources import (
-    CHUNK_ROW_BYTES,
-    FileSource,
-    OpenFile,
-    chunked,
-    scratch_file,
-)
-from tensorzip.formats.hdf import hdf5_files, hdf5_reader, structure
+from tensorzip.formats.common.sources import FileSource, OpenFile, chunked, scratch_file
+from tensorzip.formats.hdf import blocks, hdf5_files, hdf5_reader, structure
 from tensorzip.formats.hdf.netcdf_writer import COMPRESSIONS
 from tensorzip.formats.hdf.structure import Node
 from tensorzip.formats.hdf.values import Packer, pack_type
+from tensorzip.storage.chunked_array import ChunkedArray
 
 netcdf = extras.require("netCDF4", "netcdf", "netCDF")
 
@@ -51,7 +46,7 @@ class _VariableReader:
             if name != self.name:
                 _set_cache(variable, 0)
                 variable = self.file.handle[self.name]
-                _set_cache(variable, CHUNK_ROW_BYTES)
+                _set_cache(variable, hdf5_files.CACHE_BYTES)
                 self.file.current = self.name, variable
             return variable[box]
 
@@ -64,6 +59,11 @@ def _set_cache(variable: Any, size: int) -> None:
 def _chunks(variable: Any) -> tuple[int, ...] | None:
     chunking = variable.chunking()
     return tuple(chunking) if isinstance(chunking, list) else None
+
+
+def _samples(file: OpenFile, stored: Any, variable: Variable) -> BoxReader | ChunkedArray:
+    is_compressed = any((stored.filters() or {}).values())
+    return chunked(_VariableReader(file, variable.name), variable, _chunks(stored), is_compressed)
 
 
 def read(path: Path, options: ReadOptions) -> FileSource:
@@ -112,9 +112,7 @@ def _read(path: Path, datasets: int, options: ReadOptions) -> FileSource:
                 if name not in choice.dropped
             ],
         }
-        samples = [
-            chunked(_VariableReader(file, v.name), v, _chunks(found[v.name])) for v in variables
-        ]
+        samples = [_samples(file, found[each.name], each) for each in variables]
         description = Description("netcdf", tuple(variables))
         kept = structure.attachments(tree, packer.stream)
         return FileSource(description, samples, kept, choice.notes, cleanup.pop_all())
@@ -189,5 +187,5 @@ def _array_node(
         no_fill=is_plain and filters and variable.get_fill_value() is None,
     )
     if not is_variable:
-        node["blocks"] = structure.pack_blocks(packer, variable, array.shape, array.dtype.itemsize)
+        node["blocks"] = blocks.pack(packer, variable, array.shape, array.dtype, _chunks(variable))
     return node

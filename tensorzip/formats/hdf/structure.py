@@ -9,7 +9,7 @@ import json
 import math
 import shutil
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -21,7 +21,7 @@ from tensorzip.core.regions import Shape
 from tensorzip.formats.common import cf, checks
 from tensorzip.formats.common.arrays import user_shape, valid_extremes
 from tensorzip.formats.common.sinks import attachment, attachment_bytes, user_blocks
-from tensorzip.formats.hdf import chunking
+from tensorzip.formats.hdf import blocks, chunking
 from tensorzip.formats.hdf.values import Packer, Unpacker, pack_type, unpack_type
 
 Node = dict[str, Any]
@@ -29,16 +29,6 @@ Node = dict[str, Any]
 BEYOND_NETCDF = "HDF5"
 """The data model of a netCDF-4 file that holds things which only HDF5 has."""
 _NEW_CHUNK_SIDE = 64
-
-
-def pack_blocks(packer: Packer, array: Any, shape: Shape, itemsize: int) -> list[Any]:
-    """An array's values in runs of its first axis, so that a long one is never held whole."""
-    if not shape:
-        return [packer.pack(array[...])]
-    if not math.prod(shape):
-        return []
-    rows = max(1, SLAB_BYTES // (math.prod(shape[1:]) * itemsize))
-    return [packer.pack(array[start : start + rows]) for start in range(0, shape[0], rows)]
 
 
 def text_or_bytes(content: bytes) -> str | bytes:
@@ -168,13 +158,10 @@ class OutputArray:
                 self.extremes.extend(valid_extremes(variable, block) if is_stale else ())
                 yield box, block
             return
-        blocks = map(unpacker.unpack, self.node["blocks"])
+        parts: Iterable[np.ndarray] = map(unpacker.unpack, self.node["blocks"])
         if any(self.cuts) and self.node["blocks"]:
-            blocks = iter([self._reduce(np.concatenate(list(blocks)))])  # type: ignore[assignment]
-        start = 0
-        for block in blocks:
-            yield slice(start, start + len(block)) if self.shape else ..., block
-            start += len(block) if self.shape else 0
+            parts = [self._reduce(np.concatenate(list(parts)))]
+        yield from blocks.placed(parts, self.shape, self.chunks, scratch)
 
     def new_range(self, source: Source, old: Any) -> np.ndarray:
         """The `actual_range` of a variable that has `extremes`."""

@@ -88,9 +88,7 @@ def _source(header: Header, data: Path, start: int, options: ReadOptions) -> Fil
         raise ValueError(f"the byte skip is {skip}")
     if encoding == "ascii":
         return numbers.read(description, Content(data, "raw", start), skip, options.keep_spelling)
-    content = Content(data, encoding, start)
-    offset = skip if skip >= 0 else max(0, content.size() - variable.nbytes)
-    return content.source(description, offset, dtype)
+    return Content(data, encoding, start).source(description, skip if skip >= 0 else None, dtype)
 
 
 def _describe(header: Header) -> Variable:
