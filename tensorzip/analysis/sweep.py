@@ -16,7 +16,7 @@ from tensorzip.container import records
 from tensorzip.container.header import Header, Partition
 from tensorzip.container.records import Key
 from tensorzip.container.report import overall
-from tensorzip.container.trailer import Summary
+from tensorzip.container.trailer import Summary, pack_summary
 from tensorzip.container.writer import ContainerWriter, stored_size
 from tensorzip.core import limits
 from tensorzip.core.dataset import UNKNOWN_LENGTH, Description, Source, Variable
@@ -212,5 +212,6 @@ def _file_size(
 ) -> int:
     count = partition.bricks(variable.shape).count
     header = Header(replace(description, variables=(variable,)), (partition,), "")
-    empty = ContainerWriter(io.BytesIO(), header).size_when_finished([Summary(variable.shape[0])])
+    summary = pack_summary(Summary(variable.shape[0]))
+    empty = ContainerWriter(io.BytesIO(), header).size_when_finished(len(summary))
     return empty + count * stored_size(Key(records.BRICK, 0, count), round(payload / count))

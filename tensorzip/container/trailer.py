@@ -58,18 +58,23 @@ class Run(NamedTuple):
     owner: int
     sizes: list[int]
 
+    def pack(self) -> bytes:
+        return binary.varints((self.kind, self.owner, len(self.sizes), *self.sizes))
+
 
 def pack_trailer(summaries: list[Summary], runs: list[Run], version: Version = CURRENT) -> bytes:
-    parts = []
-    for summary in summaries:
-        parts += [
-            binary.varints((summary.length, summary.holes, len(summary.ranks), *summary.ranks)),
-            binary.varint(len(summary.sentinels)),
-            *map(binary.real, (*summary.sentinels, summary.rmse, summary.max_error, summary.peak)),
-            _pack_channels(summary) if version.keeps_noise else b"",
-        ]
+    parts = [pack_summary(summary, version) for summary in summaries]
     parts.append(binary.varint(len(runs)))
-    parts += [binary.varints((run.kind, run.owner, len(run.sizes), *run.sizes)) for run in runs]
+    return b"".join(parts + [run.pack() for run in runs])
+
+
+def pack_summary(summary: Summary, version: Version = CURRENT) -> bytes:
+    parts = [
+        binary.varints((summary.length, summary.holes, len(summary.ranks), *summary.ranks)),
+        binary.varint(len(summary.sentinels)),
+        *map(binary.real, (*summary.sentinels, summary.rmse, summary.max_error, summary.peak)),
+        _pack_channels(summary) if version.keeps_noise else b"",
+    ]
     return b"".join(parts)
 
 

@@ -17,6 +17,7 @@ class ContainerWriter:
         self._stream = stream
         self._runs: list[Run] = []
         self._counts: Counter[tuple[int, int]] = Counter()
+        self._earlier_runs_bytes = 0
         self.size = self.track_bytes = 0
         self._write(CURRENT.start + pack_record(Key(records.HEADER), header.pack()))
 
@@ -24,6 +25,7 @@ class ContainerWriter:
         record = pack_record(Key(kind, owner, self._counts[kind, owner]), payload)
         self._counts[kind, owner] += 1
         if not self._runs or self._runs[-1][:2] != (kind, owner):
+            self._earlier_runs_bytes = self._runs_bytes()
             self._runs.append(Run(kind, owner, []))
         self._runs[-1].sizes.append(len(record))
         self._write(record)
@@ -35,18 +37,20 @@ class ContainerWriter:
                 self.add(records.ATTACHMENT, owner, chunk)
             self.track_bytes += (self.size - start) * (name == attachments.TRACKS)
 
-    def size_when_finished(self, summaries: list[Summary]) -> int:
-        return self.size + len(self._end(summaries))
+    def size_when_finished(self, summary_bytes: int) -> int:
+        """It is asked for each variable, so its cost does not grow with their number."""
+        payload = summary_bytes + len(binary.varint(len(self._runs))) + self._runs_bytes()
+        return self.size + _record_size(Key(records.TRAILER), payload) + POINTER_BYTES
 
     def finish(self, summaries: list[Summary]) -> None:
-        self._write(self._end(summaries))
+        trailer = pack_record(Key(records.TRAILER), pack_trailer(summaries, self._runs))
+        self._write(trailer + len(trailer).to_bytes(POINTER_BYTES, "little"))
 
     def flush(self) -> None:
         self._stream.flush()
 
-    def _end(self, summaries: list[Summary]) -> bytes:
-        trailer = pack_record(Key(records.TRAILER), pack_trailer(summaries, self._runs))
-        return trailer + len(trailer).to_bytes(POINTER_BYTES, "little")
+    def _runs_bytes(self) -> int:
+        return self._earlier_runs_bytes + sum(len(run.pack()) for run in self._runs[-1:])
 
     def _write(self, data: bytes) -> None:
         self._stream.write(data)
@@ -55,7 +59,10 @@ class ContainerWriter:
 
 def stored_size(key: Key, payload_bytes: int) -> int:
     """What a record adds to a file, its entry in the index included."""
-    frame = (
-        len(records.MARKER) + len(binary.varints((*key, payload_bytes))) + records.CHECKSUM_BYTES
-    )
-    return frame + payload_bytes + len(binary.varint(frame + payload_bytes))
+    size = _record_size(key, payload_bytes)
+    return size + len(binary.varint(size))
+
+
+def _record_size(key: Key, payload_bytes: int) -> int:
+    fields = len(binary.varints((*key, payload_bytes)))
+    return len(records.MARKER) + fields + payload_bytes + records.CHECKSUM_BYTES

@@ -1,6 +1,6 @@
 """A source into a .tzp."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
@@ -9,7 +9,7 @@ from typing import BinaryIO
 from tensorzip.container import records
 from tensorzip.container.header import DTYPES, Header, Partition
 from tensorzip.container.report import Report
-from tensorzip.container.trailer import Summary
+from tensorzip.container.trailer import Summary, pack_summary
 from tensorzip.container.writer import ContainerWriter
 from tensorzip.core import binary, limits
 from tensorzip.core.dataset import UNKNOWN_LENGTH, BoxReader, Description, Source, Variable
@@ -19,7 +19,7 @@ from tensorzip.encoder.ledger import Worst
 from tensorzip.encoder.motion_probe import target_partition
 from tensorzip.encoder.notes import noise_note
 from tensorzip.encoder.partitioning import VIDEO_DEPTH, choose_partition
-from tensorzip.encoder.size_limit import least_size, shared_budgets, size_limit, too_small
+from tensorzip.encoder.size_limit import Shares, size_limit, too_small
 from tensorzip.encoder.targets import TargetEncoder, must_be_exact
 from tensorzip.errors import ArgumentError, InputError, listing
 from tensorzip.parallel.workers import Workers, one_blas_thread
@@ -282,15 +282,15 @@ class _Job:
         for index, encoder in encoders.items():
             encoder.analyse(brick_sets[index])
 
-        def finished(waiting: Mapping[int, Summary]) -> int:
-            return writer.size_when_finished([*self._summaries.values(), *waiting.values()])
-
-        if (smallest := least_size(encoders, finished)) > limit:
+        written = sum(len(pack_summary(summary)) for summary in self._summaries.values())
+        shares = Shares(encoders, lambda waiting: writer.size_when_finished(written + waiting))
+        if (smallest := shares.least_size()) > limit:
             raise too_small(self._settings, smallest, raw, writer.track_bytes)
-        for index, budget in shared_budgets(encoders, finished, limit):
+        for index, budget in shares.budgets(limit):
             bricks = brick_sets[index]
             self._add_bricks(writer, index, encoders[index].encode(bricks, budget), bricks)
             self._conclude(index, encoders[index])
+            written += len(pack_summary(self._summaries[index]))
         is_lossless = not any(summary.max_error for summary in self._summaries.values())
-        if is_lossless and finished({}) < 0.98 * limit:
+        if is_lossless and shares.least_size() < 0.98 * limit:
             self._notes.append("the file is smaller than asked for, since it is lossless already")

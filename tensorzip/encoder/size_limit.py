@@ -5,10 +5,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from decimal import ROUND_FLOOR, Context
 
+import numpy as np
+
 from tensorzip.codec.brick.samples import CodedBrick
 from tensorzip.container import records
 from tensorzip.container.records import Key
-from tensorzip.container.trailer import Summary
+from tensorzip.container.trailer import pack_summary
 from tensorzip.container.writer import stored_size
 from tensorzip.core import binary
 from tensorzip.core.settings import Settings
@@ -26,38 +28,44 @@ def size_limit(settings: Settings, raw: int, tracks: int) -> int:
     return settings.size or math.floor(min(raw / (settings.ratio or 1), 1e18)) + tracks
 
 
-def shared_budgets(
-    encoders: Mapping[int, TargetEncoder],
-    finished: Callable[[Mapping[int, Summary]], int],
-    limit: int,
-) -> Iterator[tuple[int, Budget]]:
-    """Each variable's budget, once those before it are written.
+class Shares:
+    """The bytes beyond the smallest possible file are shared out by valid samples.
 
-    The bytes beyond the smallest possible file are shared out by valid samples.
+    `finished` gives the size of what is written already, with so many more bytes of summaries.
     """
-    waiting = dict(encoders)
-    for index, encoder in encoders.items():
-        share = encoder.statistics.valid / (sum(e.statistics.valid for e in waiting.values()) or 1)
-        room = math.floor((limit - least_size(waiting, finished)) * share)
-        del waiting[index]
-        yield index, _budget(index, [brick.flat_size for brick in encoder.statistics.bricks], room)
+
+    def __init__(
+        self, encoders: Mapping[int, TargetEncoder], finished: Callable[[int], int]
+    ) -> None:
+        self._encoders, self._finished = encoders, finished
+        self._needs = {index: _needs(index, encoder) for index, encoder in encoders.items()}
+        self._waiting = np.sum([(0, 0, 0), *self._needs.values()], axis=0)
+
+    def least_size(self) -> int:
+        """The file's size if the waiting variables get flat bricks."""
+        _, summary_bytes, brick_bytes = self._waiting.tolist()
+        return self._finished(summary_bytes) + brick_bytes
+
+    def budgets(self, limit: int) -> Iterator[tuple[int, Budget]]:
+        """Each variable's budget, once those before it are written."""
+        for index, encoder in self._encoders.items():
+            share = encoder.statistics.valid / (int(self._waiting[0]) or 1)
+            room = math.floor((limit - self.least_size()) * share)
+            self._waiting -= self._needs[index]
+            yield (
+                index,
+                _budget(index, [each.flat_size for each in encoder.statistics.bricks], room),
+            )
 
 
-def least_size(
-    waiting: Mapping[int, TargetEncoder], finished: Callable[[Mapping[int, Summary]], int]
-) -> int:
-    """The file's size if the waiting variables get flat bricks.
-
-    `finished` gives the size of what is written already, with a trailer that has their summaries.
-    """
-    summaries, size = {}, 0
-    for index, encoder in waiting.items():
-        summary, bricks = encoder.ledger.summary(in_full=True), encoder.statistics.bricks
-        summaries[index] = replace(summary, holes=summary.holes - encoder.statistics.valid)
-        size += sum(_stored(index, n, brick.flat_size) for n, brick in enumerate(bricks))
-        # Beside the run's own fields, the trailer's length and its count of runs may each grow.
-        size += len(binary.varints((records.BRICK, index, len(bricks), 5 * len(bricks), 1)))
-    return finished(summaries) + size
+def _needs(index: int, encoder: TargetEncoder) -> tuple[int, int, int]:
+    """A variable's valid samples, and the bytes of its summary and of its flat bricks."""
+    valid, bricks = encoder.statistics.valid, encoder.statistics.bricks
+    summary = encoder.ledger.summary(in_full=True)
+    size = sum(_stored(index, n, brick.flat_size) for n, brick in enumerate(bricks))
+    # Beside the run's own fields, the trailer's length and its count of runs may each grow.
+    size += len(binary.varints((records.BRICK, index, len(bricks), 5 * len(bricks), 1)))
+    return valid, len(pack_summary(replace(summary, holes=summary.holes - valid))), size
 
 
 def _budget(index: int, flat_sizes: Sequence[int], room: int) -> Budget:
