@@ -23,10 +23,11 @@ def test_reads_every_box(tmp_path, monkeypatch, dtype, window, call):
             np.testing.assert_array_equal(array[box], VALUES[box])
 
 
-def test_writes_slabs(tmp_path):
+@pytest.mark.parametrize("cell", [(5, 6, 7), (2, 6, 7), (2, 4, 7), (3, 4, 5)])
+def test_writes_boxes_in_any_order(tmp_path, cell):
     (tmp_path / "a").touch()
     array = FileArray(tmp_path / "a", VALUES.shape, np.dtype(">i2"))
-    for box in grid_boxes(VALUES.shape, (2, 6, 7)):
+    for box in reversed(list(grid_boxes(VALUES.shape, cell))):
         array[box] = VALUES[box]
     np.testing.assert_array_equal(np.fromfile(tmp_path / "a", ">i2"), VALUES.ravel())
 

@@ -183,6 +183,12 @@ class BoxReader(Protocol):
     def __getitem__(self, box: Box, /) -> np.ndarray: ...
 
 
+class BoxWriter(Protocol):
+    """Takes any box of one plane, in any order and from any thread."""
+
+    def __setitem__(self, box: Box, values: np.ndarray, /) -> None: ...
+
+
 class Source:
     """Samples and their description: an input file, or the decoded content of a .tzp.
 
@@ -213,6 +219,11 @@ class Source:
         assert readers is not None, "a source overrides readers or slabs"
         for box in slab_boxes(variable):
             yield Slab(box, read_box(variable, readers, box))
+
+    def fill(self, index: int, writer: BoxWriter) -> None:
+        """Put a variable of one plane into `writer`. A decoder's workers do so themselves."""
+        for box, (plane,) in self.slabs(index):
+            writer[box] = plane
 
     def attachments(self) -> Mapping[str, BinaryIO]:
         """Named byte streams kept exactly, such as headers, timestamps or audio.

@@ -1,12 +1,14 @@
 """A .tzp as a source: whole, cropped, downsampled or salvaged."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import BinaryIO, cast
 
 from tensorzip.container import attachments, gaps, records
 from tensorzip.container.reader import SALVAGE_HINT, Container
-from tensorzip.core.dataset import CONTENT, Planes, Slab, Source
+from tensorzip.core.dataset import CONTENT, BoxWriter, Planes, Slab, Source
+from tensorzip.core.regions import box_shape
 from tensorzip.decoder.content import Content
 from tensorzip.decoder.history import loss_statement
 from tensorzip.decoder.selection import Selection
@@ -59,6 +61,11 @@ class Archive(Source):
         for slab in self.decoders[index].slabs(self._regions_in_order[index]):
             yield slab
             self._progress(sum(plane.size for plane in slab.planes))
+
+    def fill(self, index: int, writer: BoxWriter) -> None:
+        self._check_salvage_size()
+        for box in self.decoders[index].fill(self._regions_in_order[index], writer):
+            self._progress(math.prod(box_shape(box)))
 
     def read(self, index: int) -> Planes:
         self._check_salvage_size()

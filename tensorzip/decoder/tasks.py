@@ -10,14 +10,18 @@ from tensorzip.codec.brick.request import BrickRequest
 from tensorzip.codec.holes import blank, storable_fills
 from tensorzip.codec.rounding import to_samples
 from tensorzip.container.records import Location
-from tensorzip.core.dataset import Planes, Variable
+from tensorzip.core.dataset import BoxWriter, Planes, Variable
 from tensorzip.core.regions import Box, Region, bounding_box, box_shape, intersection, shifted
+from tensorzip.core.subtasks import subtasks
 from tensorzip.decoder.means import Means
 from tensorzip.errors import DamagedError
 from tensorzip.parallel.workers import ReadsLocalFiles
 
 if TYPE_CHECKING:
     from tensorzip.codec.model.record import StoredModel
+
+Lost = list[tuple[Box, str]]
+"""The bricks that could not be decoded, each with the cause."""
 
 
 @dataclass(frozen=True)
@@ -59,8 +63,8 @@ class DecodeTask(ReadsLocalFiles):
         bricks = [replace(b, record=b.record and b.record.self_contained()) for b in self.bricks]
         return replace(self, bricks=bricks)
 
-    def run(self, outs: Planes | None = None) -> tuple[Planes, list[tuple[Box, str]]]:
-        """The planes, in `outs` if given, and the bricks that are lost, each with the cause."""
+    def run(self, outs: Planes | None = None) -> tuple[Planes, Lost]:
+        """The planes, in `outs` if given, and what is lost."""
         variable, box, lost = self.variable, bounding_box(self.region), []
         outs = outs or replace(variable, shape=tuple(map(len, self.region))).empty_planes()
         means = Means(variable, self.region) if any(part.step > 1 for part in self.region) else None
@@ -83,3 +87,19 @@ class DecodeTask(ReadsLocalFiles):
             if means:
                 means.write(outs)
         return outs, lost
+
+
+@dataclass(frozen=True)
+class StripTask:
+    """Neighbouring pieces of an output of one plane, which are decoded and then written as one."""
+
+    box: Box
+    pieces: list[tuple[Box, DecodeTask]]
+    """Each piece's box in the output, and its task."""
+
+    def run(self, writer: BoxWriter) -> tuple[Box, Lost]:
+        boxes, tasks = zip(*self.pieces, strict=True)
+        strip = np.empty(box_shape(self.box), tasks[0].variable.dtype)
+        results = subtasks(DecodeTask.run, tasks, [(strip[shifted(b, self.box)],) for b in boxes])
+        writer[self.box] = strip
+        return self.box, [each for _, lost in results for each in lost]

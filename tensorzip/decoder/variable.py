@@ -1,36 +1,29 @@
 """Decoding any region of one variable, brick by brick."""
 
-import bisect
 import itertools
 import threading
-from collections import OrderedDict
-from collections.abc import Callable, Iterator
+from collections import OrderedDict, deque
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
-
-import numpy as np
 
 from tensorzip.container import gaps, records
 from tensorzip.container.header import Partition
 from tensorzip.container.reader import SALVAGE_HINT, Container
 from tensorzip.container.records import Key, Location
-from tensorzip.core.dataset import SLAB_BYTES, Planes, Slab, Variable, read_box, slab_boxes
+from tensorzip.core.dataset import BoxWriter, Planes, Slab, Variable
 from tensorzip.core.notation import region_text
 from tensorzip.core.regions import Box, Grid, Region, Shape, bounding_box, box_shape, boxes_between
-from tensorzip.decoder.tasks import DecodeTask, StoredBrick
+from tensorzip.decoder.outputs import Layer, Output, Piece, views
+from tensorzip.decoder.tasks import DecodeTask, Lost, StoredBrick, StripTask
 from tensorzip.errors import DamagedError
 from tensorzip.parallel.workers import Workers
-from tensorzip.storage.spool import Spool
 
 if TYPE_CHECKING:
     from tensorzip.codec.model.record import StoredModel
 
 CACHED_MODELS = 4
-HELD_LAYER_BYTES = 128 << 20
-"""A larger layer waits in a file."""
-SPOOLED_SLAB_BYTES = 3 * SLAB_BYTES
-"""Each slab of such a layer touches all of its bricks, so few large slabs are quicker."""
 
 
 @dataclass(frozen=True)
@@ -65,24 +58,48 @@ class VariableDecoder:
         self._lock = threading.Lock()
 
     def read(self, region: Region) -> Planes:
-        shaped = replace(self.variable, shape=tuple(map(len, region)))
-        outs, boxes = shaped.empty_planes(), boxes_between(self._edges(region))
-        views = (tuple(map(np.ndarray.__getitem__, outs, shaped.plane_boxes(box))) for box in boxes)
-        if self._workers.shares_memory:
-            for _ in self._decoded(region, boxes, views):
-                pass
-        else:
-            for planes, view in zip(self._decoded(region, boxes), views, strict=True):
-                for plane, out in zip(planes, view, strict=True):
-                    out[...] = plane
-        return outs
+        output = self._output(region)
+        planes, boxes = output.variable.empty_planes(), boxes_between(output.edges)
+        pieces = (
+            Piece(box, output.part(box), views(output.variable, planes, box)) for box in boxes
+        )
+        for _ in self._decoded(pieces, len(boxes)):
+            pass
+        return planes
 
     def slabs(self, region: Region) -> Iterator[Slab]:
-        """The region in C order. It goes layer by layer, so that each brick is decoded once."""
-        for first, stop in itertools.pairwise(self._edges(region)[0]):
-            layer = (_part_of(region[0], slice(first, stop)), *region[1:])
-            for (rows, *others), planes in self._layer_slabs(layer):
-                yield Slab((slice(rows.start + first, rows.stop + first), *others), planes)
+        """The region in C order. It goes layer by layer, so that each brick is decoded once.
+
+        The workers go on to the next layers while the slabs of one are used.
+        """
+        output, begun = self._output(region), deque[Layer]()
+
+        def pieces() -> Iterator[Piece]:
+            for rows in map(slice, output.edges[0], output.edges[0][1:]):
+                begun.append(Layer(output, rows))
+                yield from begun[-1].pieces()
+
+        with closing(self._decoded(pieces(), output.count)) as decoded:
+            for piece, planes in decoded:
+                if begun[0].add(piece, planes):
+                    yield from begun.popleft().slabs()
+
+    def fill(self, region: Region, writer: BoxWriter) -> Iterator[Box]:
+        """Put the region of a variable of one plane into `writer`. Give each box that is done."""
+        output = self._output(region)
+        if not self._workers.shares_memory or not output.has_long_runs:
+            for box, (plane,) in self.slabs(region):
+                writer[box] = plane
+                yield box
+            return
+        tasks = (
+            StripTask(strip, [(box, self._task(output.part(box))) for box in boxes])
+            for strip, boxes in output.strips()
+        )
+        workers = self._workers_for(output.count)
+        for box, lost in workers.map(StripTask.run, tasks, itertools.repeat(writer)):
+            self._lose_all(lost)
+            yield box
 
     def check(self, container: Container) -> None:
         """Decode every record and keep nothing, in time that the file's size bounds."""
@@ -94,8 +111,10 @@ class VariableDecoder:
                 except DamagedError as error:
                     self._lose(self.model_grid.box(number), str(error))
         if has_bricks or container.location(Key(records.BRICK, self._index)):
-            boxes = map(self._bricks.box, self._found(container, records.BRICK, self._bricks))
-            for _ in self._decoded(tuple(map(range, self.variable.shape)), list(boxes)):
+            numbers = self._found(container, records.BRICK, self._bricks)
+            boxes = map(self._bricks.box, numbers)
+            pieces = (Piece(box, tuple(range(s.start, s.stop) for s in box)) for box in boxes)
+            for _ in self._decoded(pieces, len(numbers)):
                 pass
 
     def model(self, number: int) -> "StoredModel":
@@ -135,49 +154,38 @@ class VariableDecoder:
             raise DamagedError(f"{loss}; {SALVAGE_HINT}")
         self._losses.append(loss)
 
-    def _layer_slabs(self, layer: Region) -> Iterator[Slab]:
-        shaped = replace(self.variable, shape=tuple(map(len, layer)))
-        if shaped.nbytes <= HELD_LAYER_BYTES:
-            planes = self.read(layer)
-            yield from (Slab(box, read_box(shaped, planes, box)) for box in slab_boxes(shaped))
-            return
-        edges = self._edges(layer)
-        boxes = boxes_between(edges)
-        with closing(Spool(shaped, edges)) as spool:
-            for box, planes in zip(boxes, self._decoded(layer, boxes), strict=True):
-                spool.put(box, planes)
-            for box in slab_boxes(shaped, SPOOLED_SLAB_BYTES):
-                yield Slab(box, read_box(shaped, spool.readers(), box))
+    def _lose_all(self, lost: Lost) -> None:
+        for box, cause in lost:
+            self._lose(box, cause)
 
-    def _edges(self, region: Region) -> list[list[int]]:
-        """Where the output is cut into tasks on each axis: where bricks end, or just after."""
-        result = []
-        for part, edges, unit in zip(
-            region, self._bricks.edges, max(self.variable.plane_steps), strict=True
-        ):
-            inner = edges[
-                bisect.bisect_right(edges, part.start) : bisect.bisect_left(edges, part.stop)
-            ]
-            cuts = {
-                min(-((part.start - edge) // (part.step * unit)) * unit, len(part))
-                for edge in inner
-            }
-            result.append(sorted(cuts | {0, len(part)}))
-        return result
+    def _output(self, region: Region) -> Output:
+        return Output.of(self.variable, region, self._bricks)
+
+    def _workers_for(self, tasks: int) -> Workers:
+        if self._may_move:
+            return self._workers.for_large_tasks()
+        return Workers(1) if tasks == 1 and self._workers.shares_memory else self._workers
 
     def _decoded(
-        self, region: Region, boxes: list[Box], *outs: Iterator[Planes]
-    ) -> Iterator[Planes]:
-        tasks = (self._task(tuple(map(_part_of, region, box))) for box in boxes)
-        workers = self._workers
-        if self._may_move:
-            workers = workers.for_large_tasks()
-        elif len(boxes) == 1 and workers.shares_memory:
-            workers = Workers(1)
-        for planes, lost in workers.map(DecodeTask.run, tasks, *outs):
-            for box, cause in lost:
-                self._lose(box, cause)
-            yield planes
+        self, pieces: Iterable[Piece], count: int
+    ) -> Generator[tuple[Piece, Planes], None, None]:
+        """Each of the `count` pieces with its samples, which are in its `outs` if it has any."""
+        workers, running = self._workers_for(count), deque[Piece]()
+
+        def tasks() -> Iterator[DecodeTask]:
+            for piece in pieces:
+                running.append(piece)
+                yield self._task(piece.region)
+
+        # Each task is taken just before its planes, so its piece is the last one.
+        outs = (running[-1].outs if workers.shares_memory else None for _ in itertools.count())
+        for planes, lost in workers.map(DecodeTask.run, tasks(), outs):
+            self._lose_all(lost)
+            piece = running.popleft()
+            if piece.outs and not workers.shares_memory:
+                for plane, out in zip(planes, piece.outs, strict=True):
+                    out[...] = plane
+            yield piece, planes
 
     def _task(self, region: Region) -> DecodeTask:
         bricks = list(map(self._stored_brick, self._bricks.touching(bounding_box(region))))
@@ -192,9 +200,3 @@ class VariableDecoder:
         with suppress(DamagedError):
             model = self.model(model_number)
         return StoredBrick(box, record, model, self.model_grid.box(model_number))
-
-
-def _part_of(cells: range, side: slice) -> range:
-    """Some of the cells. Unlike a slice of the range, it keeps a last cell short."""
-    stop = min(cells.start + side.stop * cells.step, cells.stop)
-    return range(cells[side.start], stop, cells.step)

@@ -12,6 +12,7 @@ import numpy as np
 from tensorzip.core.dataset import (
     ArraySource,
     BoxReader,
+    BoxWriter,
     Description,
     Slab,
     Source,
@@ -77,6 +78,12 @@ class _Converted(Source):
             if variable is not stored:
                 planes = tuple(_apply_scale(plane, stored, variable.dtype) for plane in planes)
             yield Slab(box, planes)
+
+    def fill(self, index: int, writer: BoxWriter) -> None:
+        if self.description.variables[index] is self._stored[index]:
+            self._source.fill(self._indices[index], writer)
+        else:
+            super().fill(index, writer)
 
 
 def _fit(

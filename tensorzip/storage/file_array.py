@@ -3,12 +3,14 @@
 The file is never mapped: touching a mapped page kills the process if the file was cut meanwhile.
 """
 
-import itertools
+import ctypes
 import math
 import os
+import sys
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import cache
 from io import FileIO
 
 import numpy as np
@@ -20,6 +22,8 @@ WINDOW_BYTES = 256 << 10
 """What is read at once to pick a box's samples from, so that it stays in the cache."""
 CALL_BYTES = 8 << 10
 """A read costs about as much as copying this many bytes more."""
+RESERVED_BYTES = 1 << 20
+_KEEP_SIZE = 1
 
 
 @dataclass(frozen=True)
@@ -41,21 +45,24 @@ class FileArray:
             range(len(shape)),
             key=lambda n: math.prod(shape[:n]) * (CALL_BYTES + _span(shape[n:], strides[n:])),
         )
-        steps = (range(0, n * s, s) for n, s in zip(shape[:axis], strides, strict=False))
-        first = self._position([side.start for side in box])
-        starts = (first + sum(each) for each in itertools.product(*steps))
         blocks = result.view(self.dtype).reshape(-1, *shape[axis:])
         with self.opened() as file:
-            _read_blocks(file, starts, blocks, strides[axis:])
+            _read_blocks(file, self._starts(box, axis), blocks, strides[axis:])
         return result if self.dtype.isnative else result.byteswap(inplace=True)
 
     def __setitem__(self, box: Box, values: np.ndarray) -> None:
-        """Write a box that is contiguous in the file."""
+        """Each run of the box that is contiguous in the file takes one write."""
+        shape, strides = box_shape(box), self._strides
+        axis = max((n for n, side in enumerate(shape) if side < self.shape[n]), default=0)
+        content = np.ascontiguousarray(values, self.dtype).reshape(-1).view(np.uint8).data
+        size, starts = shape[axis] * strides[axis], self._starts(box, axis)
         with self.opened("r+") as file:
-            file.seek(self._position([side.start for side in box]))
-            content = np.ascontiguousarray(values, self.dtype).reshape(-1).view(np.uint8).data
-            while content:
-                content = content[file.write(content) :]
+            reserve(file.fileno(), starts[0], starts[-1] + size - starts[0])
+            for at, start in zip(range(0, len(content), size), starts, strict=True):
+                file.seek(start)
+                run = content[at : at + size]
+                while run:
+                    run = run[file.write(run) :]
 
     def opened(self, mode: str = "r") -> AbstractContextManager[FileIO]:
         return FileIO(self.path, mode)
@@ -67,8 +74,27 @@ class FileArray:
             for axis in range(len(self.shape))
         )
 
-    def _position(self, index: list[int]) -> int:
-        return self.offset + sum(i * step for i, step in zip(index, self._strides, strict=True))
+    def _starts(self, box: Box, axis: int) -> list[int]:
+        """Where each block of the box starts, if a block spans the axes from `axis` on."""
+        strides = self._strides
+        starts = [self.offset + sum(s.start * step for s, step in zip(box, strides, strict=True))]
+        for side, step in zip(box_shape(box)[:axis], strides, strict=False):
+            starts = [at for start in starts for at in range(start, start + side * step, step)]
+        return starts
+
+
+def reserve(descriptor: int, start: int, size: int) -> None:
+    """Linux writes a third faster into blocks that it has set aside. A refusal does no harm.
+
+    Not os.posix_fallocate, which writes to every block where the file system lacks the call.
+    """
+    if size > RESERVED_BYTES and sys.platform == "linux" and sys.maxsize > 1 << 32:
+        _libc().fallocate(descriptor, _KEEP_SIZE, ctypes.c_int64(start), ctypes.c_int64(size))
+
+
+@cache
+def _libc() -> ctypes.CDLL:
+    return ctypes.CDLL(None)
 
 
 def _span(shape: Shape, strides: Shape) -> int:

@@ -26,7 +26,7 @@ from hypothesis import strategies as st
 import tensorzip
 from tensorzip.container.reader import Container
 from tensorzip.core.dataset import Variable
-from tensorzip.decoder import variable as decode
+from tensorzip.decoder import outputs
 from tensorzip.decoder.archive import Archive
 from tensorzip.parallel.workers import Workers
 from tensorzip.storage import spool
@@ -141,11 +141,11 @@ def test_a_source_that_only_reads_in_order_gives_the_same_bytes(target, memory, 
     assert encoded(Stream(*pair, length_known=True), **target) == encoded(source_of(pair), **target)
 
 
-@pytest.mark.parametrize("memory", [1000, decode.HELD_LAYER_BYTES])
+@pytest.mark.parametrize("memory", [1000, outputs.HELD_LAYER_BYTES])
 def test_slabs_add_up_to_the_whole_decode(memory, monkeypatch):
-    monkeypatch.setattr(decode, "HELD_LAYER_BYTES", memory)
+    monkeypatch.setattr(outputs, "HELD_LAYER_BYTES", memory)
     monkeypatch.setattr(spool, "MEMORY_BYTES", memory)
-    monkeypatch.setattr(decode, "SPOOLED_SLAB_BYTES", 8000)
+    monkeypatch.setattr(outputs, "SPOOLED_SLAB_BYTES", 8000)
     with small_bricks():
         data = encoded(source_of(clip((20, 35, 45))), psnr=40)
     slabs = [slab.planes for slab in Archive(Container(data), Workers(2)).slabs(0)]

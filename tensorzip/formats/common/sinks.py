@@ -1,11 +1,11 @@
 """The ways in which writers take samples and attachments from a source."""
 
-import ctypes
 import io
 import math
-import sys
+import os
+import stat
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -17,12 +17,13 @@ from tensorzip.core.regions import Box, Shape, grid_boxes, whole
 from tensorzip.formats.common.arrays import full_planes, interleave, user_array, user_shape
 from tensorzip.formats.common.checks import check_stored
 from tensorzip.formats.common.sources import CHUNK_ROW_BYTES
+from tensorzip.storage.file_array import FileArray, reserve
 from tensorzip.storage.regrouping import frame_boxes, regrouped
 from tensorzip.storage.spool import Spool
 
 HEADER_BYTES = 256 << 20
 WRITE_BYTES = 1 << 20
-_KEEP_SIZE = 1
+_FILES = io.BufferedWriter, io.BufferedRandom
 
 
 def attachment(source: Source, name: str) -> BinaryIO | None:
@@ -76,24 +77,31 @@ def _regrouped_to_end(pieces: Iterator[Planes], variable: Variable, frames: int)
 
 def write_array(stream: Any, array: np.ndarray, dtype: np.dtype) -> None:
     data = np.ascontiguousarray(array, dtype).reshape(-1).view(np.uint8).data
-    if isinstance(stream, io.BufferedWriter | io.BufferedRandom) and len(data) > WRITE_BYTES:
-        _reserve(stream, len(data))
+    if isinstance(stream, _FILES) and len(data) > WRITE_BYTES and stream.seekable():
+        reserve(stream.fileno(), stream.tell(), len(data))
     stream.write(data)
 
 
-def _reserve(file: BinaryIO, size: int) -> None:
-    """Linux writes a third faster into blocks that it has set aside. A refusal does no harm.
-
-    Not os.posix_fallocate, which writes to every block where the file system lacks the call.
-    """
-    if sys.platform == "linux" and sys.maxsize > 1 << 32 and file.seekable():
-        span = ctypes.c_int64(file.tell()), ctypes.c_int64(size)
-        ctypes.CDLL(None).fallocate(file.fileno(), _KEEP_SIZE, *span)
-
-
 def write_samples(stream: Any, source: Source, dtype: np.dtype, index: int = 0) -> None:
+    """Write a variable in C order. A large one goes to a file box by box, in any order."""
+    variable = source.description.variables[index]
+    if variable.nbytes > SLAB_BYTES and not variable.colour and (path := _path_of(stream)):
+        stream.flush()
+        source.fill(index, FileArray(path, variable.shape, dtype, stream.tell()))
+        stream.seek(variable.samples * dtype.itemsize, io.SEEK_CUR)
+        return
     for slab in interleaved(source, index):
         write_array(stream, slab, dtype)
+
+
+def _path_of(stream: Any) -> str | None:
+    """The path by which others can write to the same regular file, if there is one."""
+    if isinstance(stream, _FILES) and isinstance(stream.name, str) and "a" not in stream.mode:
+        with suppress(OSError):
+            own, named = os.fstat(stream.fileno()), os.lstat(stream.name)
+            if stat.S_ISREG(own.st_mode) and os.path.samestat(own, named):
+                return os.path.abspath(stream.name)
+    return None
 
 
 def full_size_spool(source: Source, index: int, folder: Path | None) -> "closing[Spool]":

@@ -27,7 +27,7 @@ from tensorzip.core.regions import Shape, grid_boxes
 from tensorzip.errors import InputError
 from tensorzip.formats.common import checks
 from tensorzip.formats.common.arrays import interleave, valid_extremes
-from tensorzip.formats.common.sinks import WRITE_BYTES, attachment, write_array
+from tensorzip.formats.common.sinks import WRITE_BYTES, attachment, write_array, write_samples
 from tensorzip.formats.common.sources import scratch_file
 from tensorzip.storage.regrouping import regrouped
 
@@ -180,6 +180,10 @@ class Skeleton:
     def write_samples(self, file: BinaryIO, index: int, found: list[float] | None = None) -> None:
         """Put a variable into its runs, and add the extremes of each slab to `found`."""
         self._check(index)
+        if found is None and (start := self._only_run(index)) is not None:
+            file.seek(start)
+            write_samples(file, self._source, self._dtype(index), index)
+            return
         slabs = self._source.slabs(index)
         if found is not None:
             slabs = _watched(slabs, self._source.description.variables[index], found)
@@ -194,10 +198,26 @@ class Skeleton:
         has_axes = len(placement.tile) <= len(variable.shape)
         checks.check_stored(is_whole and is_planar and has_axes, "layout of the file")
 
+    def _only_run(self, index: int) -> int | None:
+        """Where a variable starts, if it lies in one run and in C order."""
+        placement = self._placements[index]
+        offsets = np.ravel(placement.offsets)
+        is_plain = len(offsets) == 1 and not placement.planar and not placement.tile
+        return int(offsets[0]) if is_plain else None
+
+    def _dtype(self, index: int) -> np.dtype:
+        variable = self._source.description.variables[index]
+        return checks.with_byte_order(variable.dtype, self._placements[index].big_endian)
+
     def _write_in_order(self, stream: Any) -> None:
         self._stream.seek(int(self._held_at[0]))
         position = 0
-        for index in range(len(self._placements)):
+        for index, variable in enumerate(self._source.description.variables):
+            if (start := self._only_run(index)) is not None:
+                _copy(self._stream, stream, start - position)
+                write_samples(stream, self._source, self._dtype(index), index)
+                position = start + variable.nbytes
+                continue
             for offset, piece in self._pieces(index, self._source.slabs(index)):
                 _copy(self._stream, stream, offset - position)
                 write_array(stream, piece, piece.dtype)
@@ -218,7 +238,7 @@ class Skeleton:
     def _pieces(self, index: int, slabs: Iterator[Slab]) -> Iterator[tuple[int, np.ndarray]]:
         """A variable's bytes, cut where runs end, each piece with its offset."""
         variable, placement = self._source.description.variables[index], self._placements[index]
-        dtype = checks.with_byte_order(variable.dtype, placement.big_endian)
+        dtype = self._dtype(index)
         runs = zip(np.ravel(placement.offsets), np.ravel(placement.lengths), strict=True)
         offset = left = 0
         for array in _in_file_order(slabs, variable, placement):
