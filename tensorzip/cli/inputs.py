@@ -150,6 +150,11 @@ def source_trees(arguments: Sequence[str], recursive: bool, output_dir: str | No
             "slices make one input only as their folder, or as a pattern in quotes: "
             f'"{Path(arguments[0]).with_name("*" + Path(arguments[0]).suffix)}"'
         )
+    # A shell's pattern names a header and its data files alike, and they are one input.
+    joined = {
+        os.path.abspath(part) for each in arguments for part in formats.data_files(Path(each))
+    }
+    arguments = [each for each in arguments if os.path.abspath(each) not in joined]
     return _find(arguments, recursive, lambda root: SourceWalk(root, output).entries(keep_whole))
 
 

@@ -14,7 +14,7 @@ from tensorzip.errors import (
     TensorzipError,
     UnsupportedError,
 )
-from tensorzip.formats import registry, video
+from tensorzip.formats import foreign, registry, video
 from tensorzip.formats.common import names
 from tensorzip.formats.common.checks import DICOM_HINT
 from tensorzip.formats.common.options import ReadOptions, WriteOptions
@@ -24,7 +24,7 @@ from tensorzip.storage.pipes import copied_to_file
 
 _READ_DEFAULTS = ReadOptions()
 _WRITE_DEFAULTS = WriteOptions()
-_READABLE = "video, a folder of slices, TIFF, NIfTI, NRRD, HDF5, netCDF, Zarr, .npy, .npz"
+_READABLE = "video, a folder of slices, TIFF, NIfTI, NRRD, MRC, HDF5, netCDF, Zarr, .npy, .npz"
 _CARRIED_SUFFIXES = (".jpg", ".jpeg", ".gif", ".apng")
 """These kinds are read, but decoded samples cannot be put back in them."""
 _SHARED_SUFFIXES = (".ts", ".mts", ".mat", ".hdf", ".cdf", ".264", ".265")
@@ -65,7 +65,10 @@ def is_input(path: Path) -> bool:
         from tensorzip.formats.hdf.zarr_store import comes_back_the_same
 
         return comes_back_the_same(path) if names.is_zarr(path) else images.is_stack(path)
-    found = registry.by_suffix(path.name)
+    found = registry.by_name(path)
+    if found is registry.PAIR:
+        # The header stands for the pair. Without its samples it is a file like any other.
+        return any(map(os.path.lexists, data_files(path)[:1]))
     if found is RAW:
         # .bin and .dat can be anything.
         return path.suffix.lower() not in (".bin", ".dat") or bool(
@@ -90,7 +93,7 @@ def _has_packets(path: Path) -> bool:
 def data_files(path: Path) -> list[Path]:
     """The other files that are written along with a detached header."""
     with suppress(TensorzipError, OSError):
-        if path.suffix.lower() == ".nhdr":
+        if names.matching_suffix(path.name, (".nhdr", ".hdr", ".hdr.gz")):
             return [part for part in source_paths(path) if part != path]
     return []
 
@@ -139,9 +142,14 @@ def restore(source: Source, path: Path, options: WriteOptions = _WRITE_DEFAULTS)
 def write_source(source: Source, path: Path, options: WriteOptions = _WRITE_DEFAULTS) -> list[str]:
     """Write the format that the suffix of `path` names, and return notes for the user."""
     if not source.description.is_opaque:
-        return _write(_output_format(path), source, path, options)
+        target = _output_format(path)
+        if target is IMAGES:
+            from tensorzip.formats.images import preview
+
+            target = registry.PREVIEW if preview.is_needed(source, path, options) else IMAGES
+        return _write(target, source, path, options)
     wanted, own = (
-        (registry.by_suffix(name), name.lower().endswith(".gz"))
+        (registry.by_suffix(name), names.packing_of(name))
         for name in (path.name, source.description.name)
     )
     if wanted[0] and wanted != own:
@@ -154,6 +162,8 @@ def _write(target: Format, source: Source, path: Path, options: WriteOptions) ->
 
     if options.crf is not None and target not in (VIDEO, OPAQUE):
         raise ArgumentError("--crf applies to video only; add -o NAME.mp4 or leave it out")
+    if options.window and target not in (registry.PREVIEW, OPAQUE):
+        raise ArgumentError("--window applies to pictures only; add -o NAME.png or leave it out")
     with converted(source, target, path.parent) as (fitted, notes):
         return notes + target.functions().write(fitted, path, options)
 
@@ -180,7 +190,10 @@ def read_stream(stream: BinaryIO, options: ReadOptions = _READ_DEFAULTS) -> Sour
 
         return Y4mSource(stream)
     with ExitStack() as cleanup:
-        source = open_source(cleanup.enter_context(copied_to_file(stream, head)), options)
+        path = cleanup.enter_context(copied_to_file(stream, head))
+        if not (options.dims or options.shape):
+            foreign.refuse(path, shown=Path("FILE"))
+        source = open_source(path, options)
         source.description = replace(source.description, name="")
         # The source lets go of the file before the file is removed.
         cleanup.push(source.cleanup)
@@ -197,12 +210,16 @@ def _input_format(path: Path, options: ReadOptions) -> Format | None:
         raise InputError("no such file or folder; check the path")
     if not path.is_file():
         raise InputError("not a regular file; pass a pipe on standard input, as -")
-    found = registry.by_suffix(path.name)
+    found = registry.by_name(path)
+    if found and found.shares_suffixes and (options.dims or options.shape):
+        return RAW
     is_dicom = path.suffix.lower() in (".dcm", ".ima")
     if found in (None, RAW):
         if options.dims or options.shape:
             return RAW
         by_content = registry.by_content(path)
+        if by_content is None:
+            foreign.refuse(path)
         is_dicom = is_dicom or (by_content is None and names.has_dicom_magic(path))
         found = by_content or found
     if is_dicom:
@@ -211,10 +228,12 @@ def _input_format(path: Path, options: ReadOptions) -> Format | None:
 
 
 def _read_unknown(path: Path, options: ReadOptions) -> OpenedSource:
-    from tensorzip.formats import raw
+    from tensorzip.formats import mgh, raw
 
     if raw.is_described_by_name(path):
         return raw.read(path, options)
+    if mgh.has_header(path):
+        return mgh.read(path, options)
     try:
         return video.read(path, options)
     except InputError as error:
@@ -230,6 +249,6 @@ def _output_format(path: Path) -> Format:
     if found is None and path.suffix[1:2].isalpha() and len(path.suffix) <= len(".abcd"):
         raise OutputError(
             f"{path.suffix} files are not written; use .npy, .npz, .raw, .tif, .nii.gz, .nrrd, "
-            ".h5, .nc, .zarr, .mkv or .mp4, or no suffix for a folder of slices"
+            ".mrc, .h5, .nc, .zarr, .mkv or .mp4, or no suffix for a folder of slices"
         )
     return found or IMAGES

@@ -27,6 +27,7 @@ from tensorzip.formats.common.record import Format
 from tensorzip.formats.common.sinks import full_size_spool, main_index
 
 _NO_ROOM = (errno.ENOSPC, errno.EFBIG, errno.EDQUOT)
+_X_FIRST = (registry.NIFTI, registry.PAIR, registry.MGH, registry.NRRD)
 _SPACE_AXES = {"z": 1, "y": 2, "height": 2, "x": 3, "width": 3}
 
 
@@ -94,7 +95,7 @@ def _fit(
     geometry = _geometry(source, origin) if target.takes_geometry else None
     indices = _choose(source, origin, target, notes)
     first = original.variables[indices[0]]
-    if len(first.shape) == 1 and target in (registry.TIFF, registry.IMAGES):
+    if len(first.shape) == 1 and target in (registry.TIFF, registry.IMAGES, registry.PREVIEW):
         raise OutputError("a picture needs two axes, and this array has one; write .npy instead")
     if origin.has_metadata:
         but = " other than geometry" if geometry else ""
@@ -108,7 +109,7 @@ def _fit(
     if target.spatial_axes and (order := _spatial_order(first)):
         source, indices = _reordered(source, indices[0], order, scratch, cleanup), [0]
         notes.append(f"the axes are now {listing(source.description.variables[0].axes[::-1])}")
-    elif target in (registry.NIFTI, registry.NRRD) and not first.fastest_first:
+    elif target in _X_FIRST and not first.fastest_first:
         notes.append("the last axis became x, so nibabel and pynrrd list the axes in reverse")
     for variable in (original.variables[i] for i in indices if original.variables[i].is_scaled):
         formula = f"stored × {variable.scale:g} + {variable.offset:g}"

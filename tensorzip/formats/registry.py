@@ -48,9 +48,9 @@ RAW = Format("raw", _raw, (".raw", ".bin", ".dat", ".f32", ".f64", ".yuv"), stre
 
 
 def _nifti() -> Functions:
-    from tensorzip.formats import nifti
+    from tensorzip.formats.nifti import single, stored
 
-    return Functions(nifti.read, nifti.write, geometry=nifti.geometry)
+    return Functions(single.read, single.write, geometry=stored.geometry)
 
 
 NIFTI = Format(
@@ -60,6 +60,79 @@ NIFTI = Format(
     magic=((344, b"n+1\0"), (4, b"n+2\0")),
     may_be_gzipped=True,
     scale="kept",
+    spatial_axes=True,
+    gives_geometry=True,
+    takes_geometry=True,
+    has_metadata=True,
+    includes=("pair",),
+)
+
+
+def _pair() -> Functions:
+    from tensorzip.formats.nifti import pair, stored
+
+    return Functions(
+        pair.read,
+        pair.write,
+        paths=pair.paths,
+        geometry=stored.geometry,
+        recognises=pair.recognises,
+    )
+
+
+PAIR = Format(
+    "pair",
+    _pair,
+    names.PAIR_SUFFIXES,
+    shares_suffixes=True,
+    several_files=True,
+    scale="kept",
+    spatial_axes=True,
+    gives_geometry=True,
+    takes_geometry=True,
+    has_metadata=True,
+    includes=("nifti",),
+)
+
+
+def _mgh() -> Functions:
+    from tensorzip.formats import mgh
+
+    return Functions(mgh.read, mgh.write, geometry=mgh.geometry)
+
+
+MGH = Format(
+    "mgh",
+    _mgh,
+    (".mgz", ".mgh", ".mgh.gz"),
+    scale="applied",
+    spatial_axes=True,
+    gives_geometry=True,
+    takes_geometry=True,
+    has_metadata=True,
+)
+
+
+def _mrc() -> Functions:
+    from tensorzip.formats.mrc import reader, writer
+
+    return Functions(
+        reader.read, writer.write, geometry=writer.geometry, recognises=reader.recognises
+    )
+
+
+MRC = Format(
+    "mrc",
+    _mrc,
+    tuple(
+        suffix + packing
+        for suffix in (".mrc", ".map", ".mrcs", ".rec", ".st", ".ali", ".ccp4")
+        for packing in ("", ".gz", ".bz2")
+    ),
+    magic=((208, b"MAP "), (208, b"MAP\0")),
+    may_be_gzipped=True,
+    shares_suffixes=True,
+    scale="applied",
     spatial_axes=True,
     gives_geometry=True,
     takes_geometry=True,
@@ -169,6 +242,16 @@ def _images() -> Functions:
     return Functions(images.read, images.write, paths=images.paths, geometry=images.geometry)
 
 
+def _preview() -> Functions:
+    from tensorzip.formats.images import preview
+
+    return _images()._replace(write=preview.write)
+
+
+PREVIEW = Format("preview", _preview, (), scale="kept", spatial_axes=True)
+"""Pictures of 8 bits, of samples that they cannot hold. They are read as any others are."""
+
+
 def _picture_suffix(description: Description, options: WriteOptions) -> str:
     """Slices come back as a folder, and a single picture as its own kind."""
     suffix = description.metadata.get("suffix")
@@ -218,7 +301,23 @@ def _own_suffix(description: Description, options: WriteOptions) -> str:
 
 OPAQUE = Format(dataset.OPAQUE, _opaque, (), streams=True, choose_suffix=_own_suffix)
 
-FORMATS = (NPY, NPZ, RAW, NRRD, TIFF, NETCDF, HDF5, NIFTI, ZARR, IMAGES, VIDEO, OPAQUE)
+FORMATS = (
+    NPY,
+    NPZ,
+    RAW,
+    NRRD,
+    TIFF,
+    NETCDF,
+    HDF5,
+    NIFTI,
+    PAIR,
+    MGH,
+    MRC,
+    ZARR,
+    IMAGES,
+    VIDEO,
+    OPAQUE,
+)
 """Where the magic bytes of two formats match, the earlier one holds."""
 
 
@@ -230,6 +329,13 @@ def origin_of(description: Description) -> Format:
 
 def by_suffix(name: str) -> Format | None:
     return next((each for each in FORMATS if names.matching_suffix(name, each.suffixes)), None)
+
+
+def by_name(path: Path) -> Format | None:
+    """The format of a file's suffix, unless the file is of another kind that has it too."""
+    found = by_suffix(path.name)
+    recognises = found.functions().recognises if found and found.shares_suffixes else None
+    return found if recognises is None or recognises(path) else None
 
 
 def by_content(path: Path) -> Format | None:

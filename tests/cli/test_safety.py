@@ -15,8 +15,9 @@ import tensorzip
 from tensorzip.core import extras
 from tensorzip.encoder import job
 from tensorzip.errors import MissingLibraryError
-from tensorzip.formats import nifti, npy
+from tensorzip.formats import npy
 from tensorzip.formats.common import sinks
+from tensorzip.formats.nifti import single as nifti
 
 OLD = 1_000_000_000_123_456_789
 

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -49,6 +49,14 @@ def native(dtype: np.dtype) -> np.dtype:
 def widened(dtype: np.dtype) -> np.dtype:
     """The type that stands in for booleans or half floats in a format that has neither."""
     return np.dtype({"?": "u1", "e": "f4"}.get(dtype.char, dtype))
+
+
+def nearest_type(dtype: np.dtype, held: Sequence[str], holder: str) -> tuple[np.dtype, list[str]]:
+    """The one of the `held` types, or the first that is wider, or else float32 and a note."""
+    fitting = [np.dtype(each) for each in held if np.can_cast(dtype, each)]
+    if fitting:
+        return dtype if dtype in fitting else fitting[0], []
+    return np.dtype("f4"), [f"{holder} has no {dtype}, so the samples are rounded to float32"]
 
 
 def is_big_endian(dtype: np.dtype) -> bool:

@@ -5,19 +5,22 @@ import gzip
 import io
 import math
 import os
+import shutil
 import tempfile
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO, Literal
+from typing import Any, BinaryIO
 
 import numpy as np
 
 from tensorzip.core.dataset import BoxReader, Description
 from tensorzip.core.regions import Shape
 from tensorzip.errors import InputError
-from tensorzip.formats.common import checks, skeleton
+from tensorzip.formats.common import checks, names, skeleton
+from tensorzip.formats.common.names import Packing
 from tensorzip.formats.common.sources import (
     READ_BYTES,
     FileSource,
@@ -28,7 +31,8 @@ from tensorzip.formats.common.sources import (
 from tensorzip.storage.file_array import FileArray
 from tensorzip.storage.scratch import UnnamedArray
 
-Packing = Literal["raw", "gzip", "bzip2"]
+_MAGIC: dict[bytes, Packing] = {names.GZIP_MAGIC + b"\x08": "gzip", b"BZh": "bzip2"}
+_QUICK_GZIP_LEVEL = 1  # As nibabel writes it.
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,19 @@ class Content:
     path: Path
     packing: Packing = "raw"
     start: int = 0
+
+    @classmethod
+    def of(cls, path: Path) -> "Content":
+        """A whole file, whose first bytes tell how it is packed."""
+        return cls(path, _MAGIC.get(cls(path).head(3), "raw"))
+
+    def head(self, count: int) -> bytes:
+        """The first bytes, for telling the kind of file; nothing if they cannot be unpacked."""
+        with self.open() as stream:
+            try:
+                return stream.read(count)
+            except (OSError, EOFError, zlib.error):
+                return b""
 
     @contextmanager
     def open(self) -> Iterator[Any]:
@@ -132,3 +149,25 @@ def packed(file: BinaryIO, packing: str, gzip_level: int) -> AbstractContextMana
     if packing == "gzip":
         return gzip.GzipFile("", "wb", gzip_level, file, mtime=0)
     return bz2.open(file, "wb") if packing == "bzip2" else nullcontext(file)
+
+
+@contextmanager
+def created(path: Path) -> Iterator[Any]:
+    """A stream into a new file, which is packed as its suffix says."""
+    packing = names.packing_of(path.name)
+    with open(path, "wb") as file, packed(file, packing, _QUICK_GZIP_LEVEL) as stream:
+        yield stream
+
+
+@contextmanager
+def created_for_editing(path: Path) -> Iterator[BinaryIO]:
+    """The same for a writer that seeks back. What will be packed waits in a temporary file."""
+    if names.packing_of(path.name) == "raw":
+        with open(path, "wb") as file:
+            yield file
+        return
+    with tempfile.TemporaryFile(dir=path.parent) as scratch:
+        yield scratch
+        scratch.seek(0)
+        with created(path) as stream:
+            shutil.copyfileobj(scratch, stream)

@@ -4,11 +4,15 @@ import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Literal
+
+Packing = Literal["raw", "gzip", "bzip2"]
 
 TIFF_SUFFIXES = (".tif", ".tiff", ".ome.tif", ".ome.tiff", ".btf", ".tf8")
 JPEG_SUFFIXES = (".jpg", ".jpeg")
 PICTURE_SUFFIXES = (".png", ".pgm", ".ppm", ".pnm", ".pbm", *JPEG_SUFFIXES, ".bmp")
 SLICE_SUFFIXES = (*PICTURE_SUFFIXES, ".tif", ".tiff")
+PAIR_SUFFIXES = (".hdr", ".img", ".hdr.gz", ".img.gz")
 ZARR_DOCUMENTS = ("zarr.json", ".zarray", ".zgroup")
 SIZES_IN_NAME = re.compile(r"(?<!\d)\d+(?:x\d+){1,4}", re.IGNORECASE)
 GZIP_MAGIC = b"\x1f\x8b"
@@ -17,6 +21,12 @@ GZIP_MAGIC = b"\x1f\x8b"
 def matching_suffix(name: str, suffixes: Iterable[str]) -> str:
     """The longest of `suffixes` that ends `name` in any letter case, or nothing."""
     return max(filter(name.lower().endswith, suffixes), key=len, default="")
+
+
+def packing_of(name: str) -> Packing:
+    if name.lower().endswith((".gz", ".mgz")):
+        return "gzip"
+    return "bzip2" if name.lower().endswith(".bz2") else "raw"
 
 
 def has_dicom_magic(path: Path) -> bool:

@@ -28,6 +28,7 @@ class Functions(NamedTuple):
     write_stream: Callable[[Source, BinaryIO], list[str]] | None = None
     paths: Callable[[Path], list[Path]] | None = None
     geometry: Callable[[Source], Geometry | None] | None = None
+    recognises: Callable[[Path], bool] | None = None
 
 
 class Format(NamedTuple):
@@ -43,6 +44,8 @@ class Format(NamedTuple):
     """A file has any one of these runs of bytes, each at its offset."""
     may_be_gzipped: bool = False
     """The magic bytes also count inside a gzip stream."""
+    shares_suffixes: bool = False
+    """Other kinds of file have its suffixes too, and `recognises` tells them apart."""
     usual_ratio: int = 1
     """The samples usually take this many times the file's bytes."""
     several_files: bool = False

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from tensorzip.core.dataset import Description, Source, Variable
+from tensorzip.core.regions import Shape
 from tensorzip.errors import InputError, OutputError
 from tensorzip.formats.common import checks, names
 from tensorzip.formats.common.geometry import region_grid
 from tensorzip.formats.common.sinks import attachment_bytes, frames_of, main_index
-from tensorzip.formats.common.sources import FileSource, from_frames
+from tensorzip.formats.common.sources import FileSource, colour_axis, from_frames
 from tensorzip.formats.images import bmp, netpbm, plain, png
 from tensorzip.formats.images.shell import Picture
 
@@ -64,18 +65,30 @@ def _opened(path: Path) -> tuple[Picture, dict[str, Any], list[str]]:
     return (picture, {}, []) if picture else plain.read(path)
 
 
+def single_shape(variable: Variable, suffix: str) -> Shape:
+    """The height and width of a variable that is one slice, across any of its axes."""
+    is_frame = math.prod(variable.shape[:-2]) == 1
+    shape = variable.shape[-2:] if is_frame else tuple(n for n in variable.shape if n > 1)
+    if len(shape) != 2:
+        raise OutputError(
+            f"a {suffix} file holds one slice; pick one with --region, "
+            "or leave out the suffix for a folder"
+        )
+    return shape
+
+
 def write(source: Source, path: Path) -> list[str]:
     """Write a source of one picture, into its own shell where the suffix is its own."""
     index = main_index(source)
     variable, suffix = source.description.variables[index], path.suffix.lower()
-    if math.prod(variable.shape[:-2]) > 1:
-        raise OutputError(f"a {suffix} file holds one slice; leave out the suffix for a folder")
+    shape = single_shape(variable, suffix)
     shell = attachment_bytes(source, SHELL)
     is_own = shell is not None and suffix == source.description.metadata.get("suffix")
     if not is_own and not plain.holds(suffix, variable.dtype, variable.colour):
         kind = f"{variable.colour or 'grey'} {variable.dtype}"
         raise OutputError(f"a {suffix} file cannot hold {kind} samples exactly; use .tif")
-    (samples,) = frames_of(source, index=index)
+    (samples,) = frames_of(source, len(variable.shape), index)
+    samples = samples.reshape(shape + colour_axis(variable))
     if shell is None or not is_own:
         plain.write(path, samples, plain.fitted_metadata(source))
         return ["the picture's metadata and any palette are not carried over"] if shell else []
