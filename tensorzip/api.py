@@ -3,9 +3,10 @@
 import io
 import os
 import warnings
+from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from tensorzip.core.notation import Spans, as_spans
 from tensorzip.core.regions import whole
 from tensorzip.core.settings import Settings, rule_text, whole_numbers
 from tensorzip.decoder.archive import Archive
+from tensorzip.decoder.brick_cache import SHARED, BrickCache
 from tensorzip.decoder.selection import Selection
 from tensorzip.errors import ArgumentError, TensorzipWarning, listing
 from tensorzip.formats.common import checks
@@ -25,13 +27,16 @@ from tensorzip.formats.common.arrays import user_array
 from tensorzip.lazy import LazyArray, check_fits_in_memory
 from tensorzip.parallel import open_workers
 from tensorzip.parallel.workers import Workers
+from tensorzip.storage import ranges
 from tensorzip.storage.chunked_array import ChunkCache, ChunkedArray, stored_chunks
 
 if TYPE_CHECKING:
     from tensorzip.tensor import Model
 
-Stored = bytes | bytearray | memoryview | str | os.PathLike[str]
-"""The bytes of a .tzp, or its path."""
+Stored = bytes | bytearray | memoryview | str | os.PathLike[str] | BinaryIO
+"""The bytes of a .tzp, its path, its URL, or a binary file object."""
+StorageOptions = Mapping[str, Any] | None
+"""For a URL: what fsspec passes to its file system, such as credentials or headers."""
 
 
 def compress(
@@ -84,12 +89,13 @@ def decompress(
     blocks: int | None = None,
     threads: int | None = None,
     scheduler: Any = None,
+    storage_options: StorageOptions = None,
 ) -> np.ndarray:
     """The stored samples of a .tzp, with any colours on a last axis.
 
     The options are those of `tensorzip decode`. `variable` picks one of several by name.
     """
-    container = open_container(data)
+    container = open_container(data, storage_options)
     if container.description.is_opaque:
         if any(each not in (None, ()) for each in (region, frames, downsample, ranks, blocks)):
             raise ArgumentError("this array was carried as it is, and decodes only as a whole")
@@ -116,35 +122,49 @@ def decompress(
 
 
 def open(
-    data: Stored, *, variable: str | None = None, threads: int | None = None
+    data: Stored,
+    *,
+    variable: str | None = None,
+    threads: int | None = None,
+    cache_bytes: int | None = None,
+    storage_options: StorageOptions = None,
 ) -> LazyArray | np.ndarray:
     """An array that decodes only the bricks that an index touches.
 
+    It keeps recent bricks, up to `cache_bytes`. By default, all arrays share 512 MiB.
     One that was carried as it is, such as a scalar, has no bricks and comes as a NumPy array.
     """
-    container = open_container(data)
+    container = open_container(data, storage_options)
     if container.description.is_opaque:
         return _carried_array(container)
     index = pick_variable(container.description, variable)
-    return LazyArray(Archive(container, Workers(threads)).decoders[index])
+    return LazyArray(container, index, threads, brick_cache(cache_bytes))
 
 
-def stats(data: Stored) -> dict[str, Any]:
+def stats(data: Stored, *, storage_options: StorageOptions = None) -> dict[str, Any]:
     """What `tensorzip stats --json` prints: the sizes and errors that the encoder measured."""
-    return Report.of(open_container(data)).as_dict()
+    return Report.of(open_container(data, storage_options)).as_dict()
 
 
-def verify(data: Stored, *, threads: int | None = None) -> list[str]:
+def verify(
+    data: Stored, *, threads: int | None = None, storage_options: StorageOptions = None
+) -> list[str]:
     """Return what keeps a .tzp from being restored to its own kind of file, if anything.
 
     It checks every checksum, decodes every brick, and tries the format's writer.
     """
     from tensorzip.decoder.verification import find_problems
 
-    return find_problems(open_container(data, salvage=True), Workers(threads))
+    return find_problems(open_container(data, storage_options, salvage=True), Workers(threads))
 
 
-def read_model(data: Stored, *, variable: str | None = None, tile: int = 0) -> "Model":
+def read_model(
+    data: Stored,
+    *,
+    variable: str | None = None,
+    tile: int = 0,
+    storage_options: StorageOptions = None,
+) -> "Model":
     """The model in a file that was encoded with `ranks`, with the axes of `decompress`'s array.
 
     Subsampled chroma is repeated in it and scaled to keep its norm, which `reconstruct_plane`
@@ -152,7 +172,7 @@ def read_model(data: Stored, *, variable: str | None = None, tile: int = 0) -> "
     """
     from tensorzip.codec.model.record import core_of, with_core
 
-    container = open_container(data)
+    container = open_container(data, storage_options)
     decoder = Archive(container, Workers(1)).decoders[
         pick_variable(container.description, variable)
     ]
@@ -199,14 +219,29 @@ def array_source(array: Any) -> Source:
     return ArraySource(Description("array", (variable,)), (array,))
 
 
-def open_container(data: Stored, salvage: bool = False) -> Container:
+def brick_cache(cache_bytes: int | None) -> BrickCache:
+    if cache_bytes is None:
+        return SHARED
+    return BrickCache(checked_integer("cache_bytes", cache_bytes, 0))
+
+
+def open_container(
+    data: Stored, storage_options: StorageOptions = None, salvage: bool = False
+) -> Container:
+    if isinstance(data, str) and ranges.is_url(data):
+        return Container(ranges.RemoteFile(data, storage_options), salvage)
+    if storage_options:
+        raise ArgumentError("storage_options are for a URL, such as s3://bucket/run.tzp")
+    if isinstance(data, bytes | bytearray | memoryview):
+        return Container(bytes(data), salvage)
+    if hasattr(data, "read"):
+        return Container(ranges.of_file_object(data), salvage)
     if isinstance(data, str | os.PathLike):
         return Container(os.path.abspath(data), salvage)
-    if not isinstance(data, bytes | bytearray | memoryview):
-        raise ArgumentError(
-            f"data must be the bytes of a .tzp or its path, not {type(data).__name__}"
-        )
-    return Container(bytes(data), salvage)
+    raise ArgumentError(
+        "data must be the bytes of a .tzp, its path, its URL or a binary file object, "
+        f"not {type(data).__name__}"
+    )
 
 
 def pick_variable(description: Description, name: str | None) -> int:

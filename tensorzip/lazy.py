@@ -1,79 +1,154 @@
 """A .tzp as an array that decodes on demand."""
 
+import bisect
+import itertools
 import math
-import operator
 import os
-from typing import Any
+import weakref
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from tensorzip.core.dataset import Variable
-from tensorzip.core.regions import shifted
+from tensorzip.container import records
+from tensorzip.container.reader import Container
+from tensorzip.core.dataset import Planes, Variable
+from tensorzip.core.indexing import Indexable, Picks, as_index, outer
+from tensorzip.core.regions import Box, box_shape
+from tensorzip.decoder.brick_cache import SHARED, BrickCache
 from tensorzip.decoder.variable import VariableDecoder
 from tensorzip.errors import LimitError
-from tensorzip.formats.common.arrays import user_array, user_shape
+from tensorzip.formats.common.arrays import user_shape
+from tensorzip.parallel.workers import Workers
 
 
-class LazyArray:
+class _Part(NamedTuple):
+    """The picks that fall in one brick, and their place in the result. Axes are as stored."""
+
+    brick: Box
+    picks: Picks
+    place: Box
+
+
+class LazyArray(Indexable):
     """Indexed like a NumPy array, from any number of threads. It holds no file open."""
 
-    def __init__(self, decoder: VariableDecoder) -> None:
-        self._decoder = decoder
-        self.shape = user_shape(decoder.variable)
-        self.dtype = decoder.variable.dtype
-        self.ndim, self.size = len(self.shape), math.prod(self.shape)
-        self.nbytes = self.size * self.dtype.itemsize
+    def __init__(
+        self,
+        container: Container,
+        index: int,
+        threads: int | None = None,
+        cache: BrickCache = SHARED,
+    ) -> None:
+        self._container, self._index, self._threads, self._cache = container, index, threads, cache
+        self._variable = variable = container.description.variables[index]
+        partition = container.header.partitions[index]
+        self._grid = partition.bricks(variable.shape)
+        self._decoder = VariableDecoder(
+            variable, index, partition, container.location, Workers(threads)
+        )
+        self.shape, self.dtype = user_shape(variable), variable.dtype
+        self._owner = object()
+        weakref.finalize(self, cache.forget, self._owner).atexit = False
 
-    def __len__(self) -> int:
-        return self.shape[0]
+    def __reduce__(self) -> Any:
+        return LazyArray, (self._container, self._index, self._threads, self._cache)
 
     def __repr__(self) -> str:
         return f"<tensorzip.LazyArray {self.shape} {self.dtype}>"
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        if copy is False:
-            raise ValueError("a compressed array cannot be viewed without a copy")
-        return np.asarray(self[...], dtype)
+    @property
+    def brick_sides(self) -> tuple[tuple[int, ...], ...]:
+        """The lengths of the bricks along each axis, as Dask takes them for `chunks`."""
+        sides = [tuple(np.diff(edges).tolist()) for edges in self._grid.edges]
+        colours = [(length,) for length in self.shape[len(sides) :]]
+        return (*(sides[::-1] if self._variable.transposed else sides), *colours)
 
-    def __getitem__(self, key: Any) -> Any:
-        """Decode the box around what `key` selects, and index that."""
-        variable = self._decoder.variable
-        parts = key if isinstance(key, tuple) else (key,)
-        if any(map(_is_mask, parts)):
-            np.broadcast_to(False, self.shape)[key]  # NumPy checks the masks' shapes.
-        parts = tuple(each for part in parts for each in _without_masks(part))
-        indexed = sum(map(_takes_an_axis, parts))
-        if indexed > self.ndim:
-            raise IndexError(f"too many indices for an array of {self.ndim} axes")
-        spans, inner, axis = [slice(0, length) for length in self.shape], [], 0
-        for part in parts:
-            if part is Ellipsis:
-                axis += self.ndim - indexed
-            elif _takes_an_axis(part):
-                if axis < len(variable.shape):
-                    spans[axis], part = _bounds(part, self.shape[axis])
-                axis += 1
-            inner.append(part)
-        return self._read(tuple(spans[: len(variable.shape)]))[tuple(inner)]
+    def pick(self, picks: Picks) -> np.ndarray:
+        variable, axes = self._variable, len(self._variable.shape)
+        order = -1 if variable.transposed else 1
+        stored, colours = picks[:axes][::order], picks[axes] if variable.colour else range(1)
+        shape = (*map(len, stored), len(colours))
+        check_fits_in_memory(Variable(shape, self.dtype))
+        out, parts, steps = np.empty(shape, self.dtype), self._parts(stored), variable.plane_steps
+        with closing(self._decoded(parts)) as decoded:
+            for part, box, planes in decoded:
+                starts = [side.start for side in box]
+                for place, colour in enumerate(colours):
+                    index = tuple(map(as_index, part.picks, starts, steps[colour]))
+                    out[..., place][part.place] = outer(planes[colour], index)
+        out = out.transpose(*range(axes)[::order], axes)
+        return out if variable.colour else out[..., 0]
 
-    def _read(self, spans: tuple[slice, ...]) -> np.ndarray:
-        variable = self._decoder.variable
-        if any(span.start == span.stop for span in spans):
-            return np.empty(
-                [span.stop - span.start for span in spans] + list(self.shape[len(spans) :]),
-                self.dtype,
-            )
-        box = spans[::-1] if variable.transposed else spans
-        # Reading starts at a whole chroma sample.
-        region = tuple(
-            range(side.start - side.start % step, side.stop)
-            for side, step in zip(box, max(variable.plane_steps), strict=True)
+    def _parts(self, picks: Picks) -> dict[int, _Part]:
+        """The bricks that hold any of the picks, by their numbers."""
+        parts = {}
+        for sides in itertools.product(*map(_sides, picks, self._grid.edges)):
+            indices, *fields = zip(*sides, strict=True)
+            number = 0
+            for index, count in zip(indices, self._grid.counts, strict=True):
+                number = number * count + index
+            parts[number] = _Part(*fields)
+        return parts
+
+    def _decoded(self, parts: dict[int, _Part]) -> Generator[tuple[_Part, Box, Planes], None, None]:
+        """Each part, with a box that holds its picks and the planes of that box."""
+
+        def whole_bricks(numbers: list[int]) -> Iterator[Planes]:
+            return self._read({number: parts[number].brick for number in numbers})
+
+        kept = self._worth_keeping(parts)
+        with closing(self._cache.bricks(self._owner, kept, whole_bricks)) as bricks:
+            for number, planes in bricks:
+                yield parts[number], parts[number].brick, planes
+        boxes = {number: self._box_around(parts[number]) for number in sorted(parts.keys() - kept)}
+        for number, planes in zip(boxes, self._read(boxes), strict=True):
+            yield parts[number], boxes[number], planes
+
+    def _worth_keeping(self, parts: dict[int, _Part]) -> list[int]:
+        """A brick that is read whole leaves nothing for the next read.
+
+        Of the others, no more are taken than fit, or each would push out one that is needed next.
+        """
+        numbers, room = [], self._cache.budget
+        sample_bytes = self.dtype.itemsize * sum(
+            1 / math.prod(steps) for steps in self._variable.plane_steps
         )
-        check_fits_in_memory(Variable(tuple(map(len, region)), self.dtype, colour=variable.colour))
-        read = tuple(slice(part.start, part.stop) for part in region)
-        wanted = shifted(box, read)
-        array = user_array(variable, self._decoder.read(region), read)
-        return array[wanted[::-1] if variable.transposed else wanted]
+        for number, part in parts.items():
+            shape = box_shape(part.brick)
+            if shape != box_shape(part.place) or self._cache.holds(self._owner, number):
+                room -= math.ceil(math.prod(shape) * sample_bytes)
+                if room < 0:
+                    break
+                numbers.append(number)
+        return numbers
+
+    def _box_around(self, part: _Part) -> Box:
+        """It starts at a whole chroma sample."""
+        return tuple(
+            slice(int(picked[0] - picked[0] % step), int(picked[-1]) + 1)
+            for picked, step in zip(part.picks, max(self._variable.plane_steps), strict=True)
+        )
+
+    def _read(self, boxes: dict[int, Box]) -> Iterator[Planes]:
+        """A box of each of some bricks."""
+        if not boxes:
+            return iter(())
+        self._container.expect(records.Key(records.BRICK, self._index, n) for n in boxes)
+        return self._decoder.pieces(list(boxes.values()))
+
+
+def _sides(picked: Any, edges: Sequence[int]) -> list[tuple[int, slice, Any, slice]]:
+    """Along one axis, each brick that is touched: its index and span, its picks and their place."""
+    sides, first = [], 0
+    while first < len(picked):
+        index = bisect.bisect_right(edges, picked[first]) - 1
+        stop = bisect.bisect_left(picked, edges[index + 1], first)
+        span, place = slice(edges[index], edges[index + 1]), slice(first, stop)
+        sides.append((index, span, picked[place], place))
+        first = stop
+    return sides
 
 
 def check_fits_in_memory(variable: Variable) -> None:
@@ -87,40 +162,3 @@ def check_fits_in_memory(variable: Variable) -> None:
             f"the array has {variable.nbytes:,} bytes, more than this machine's memory; "
             "read parts of it through tensorzip.open, or decode it to a file"
         )
-
-
-def _is_mask(part: Any) -> bool:
-    return np.asarray(part).dtype == bool
-
-
-def _without_masks(part: Any) -> tuple[Any, ...]:
-    return np.nonzero(part) if _is_mask(part) and np.ndim(part) else (part,)
-
-
-def _takes_an_axis(part: Any) -> bool:
-    """True and False add an axis, as None does."""
-    return not (part is None or part is Ellipsis or _is_mask(part))
-
-
-def _bounds(part: Any, length: int) -> tuple[slice, Any]:
-    """The span of an axis that an index touches, and the index within that span."""
-    if isinstance(part, slice):
-        picked = range(length)[part]
-        if not picked:
-            return slice(0, 0), slice(None)
-        return slice(min(picked[0], picked[-1]), max(picked[0], picked[-1]) + 1), slice(
-            None, None, picked.step
-        )
-    indices = np.asarray(part)
-    if indices.size == 0:
-        return slice(0, 0), indices.astype(np.intp)
-    if indices.dtype.kind not in "iu":
-        raise IndexError(
-            "only integers, slices, ellipses, None and integer or boolean arrays are indices"
-        )
-    if not -length <= indices.min() <= indices.max() < length:
-        raise IndexError(f"an index is out of bounds for an axis of length {length}")
-    indices = indices.astype(np.intp) % length
-    first = int(indices.min())
-    within = indices - first
-    return slice(first, int(indices.max()) + 1), within if within.ndim else operator.index(within)

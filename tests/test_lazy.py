@@ -1,9 +1,12 @@
 """Partial decodes agree with NumPy on the full decode."""
 
+import gc
 import itertools
+import pickle
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
+import dask.array
 import numpy as np
 import pytest
 from encoder.cases import Case, clip, compress, encoded, planes_in, small_bricks, source_of
@@ -15,6 +18,7 @@ import tensorzip
 from tensorzip.container import records
 from tensorzip.container.reader import Container
 from tensorzip.core.regions import whole
+from tensorzip.decoder import brick_cache
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -82,7 +86,8 @@ def regions(variable):
 def test_basic_indices(name, draws):
     data, _, full = stored(name)
     key = draws.draw(npst.basic_indices(full.shape, allow_newaxis=True))
-    assert_same(tensorzip.open(data)[key], full[key])
+    for budget in (None, 0):
+        assert_same(tensorzip.open(data, cache_bytes=budget)[key], full[key])
 
 
 @pytest.mark.parametrize("name", ["lossless", "transposed", "yuv"])
@@ -104,7 +109,8 @@ def test_basic_indices(name, draws):
 )
 def test_advanced_indices(name, key):
     data, _, full = stored(name)
-    assert_same(tensorzip.open(data)[key], full[key])
+    for budget in (None, 0):
+        assert_same(tensorzip.open(data, cache_bytes=budget)[key], full[key])
 
 
 @pytest.mark.parametrize(
@@ -247,3 +253,65 @@ def test_a_region_reads_only_its_bricks(name, monkeypatch):
     assert sorted(place.key for place in read if place.key.kind == records.BRICK) == sorted(
         2 * [place.key for place in needed]
     )
+
+
+@pytest.fixture
+def reads(monkeypatch):
+    """The numbers of the bricks that are read."""
+    numbers, original = [], records.Location.read
+
+    def read(place):
+        numbers.extend([place.key.number] * (place.key.kind == records.BRICK))
+        return original(place)
+
+    monkeypatch.setattr(records.Location, "read", read)
+    return numbers
+
+
+@pytest.mark.parametrize("axis", range(3))
+@pytest.mark.parametrize("name", ["transposed", "yuv"])
+def test_stepping_through_slices_decodes_each_brick_once(name, axis, request):
+    data, _, full = stored(name)
+    lazy, reads = tensorzip.open(data), request.getfixturevalue("reads")
+    keys = [(slice(None),) * axis + (n,) for n in range(full.shape[axis])]
+    with ThreadPoolExecutor(3) as pool:
+        slices = list(pool.map(lazy.__getitem__, keys))
+    assert np.array_equal(np.stack(slices, axis), full)
+    assert sorted(reads) == [key.number for key in Container(data).keys(records.BRICK)]
+    slices[0][...] = 0
+    assert np.array_equal(lazy[keys[0]], full[keys[0]])
+
+
+@pytest.mark.parametrize("share", [0, 0.2, 0.6])
+def test_the_budget_holds_and_a_small_one_still_saves_work(share, reads):
+    data, _, full = stored("lossless")
+    lazy = tensorzip.open(data, cache_bytes=int(share * full.nbytes))
+    counts = []
+    for n in range(len(full)):
+        reads.clear()
+        assert np.array_equal(lazy[n], full[n])
+        assert lazy._cache.nbytes <= share * full.nbytes
+        counts.append(len(reads))
+    assert (counts[1] < counts[0]) == bool(share)
+
+
+def test_the_shared_cache_keeps_nothing_of_a_whole_read_or_of_an_array_that_is_gone():
+    gc.collect()
+    lazy, before = tensorzip.open(stored("tiles")[0]), brick_cache.SHARED.nbytes
+    np.asarray(lazy)
+    assert brick_cache.SHARED.nbytes == before
+    lazy[0]
+    assert brick_cache.SHARED.nbytes > before
+    del lazy
+    assert brick_cache.SHARED.nbytes == before
+
+
+@pytest.mark.parametrize("name", ["yuv", "transposed", "tiled model"])
+def test_dask_takes_the_array_by_its_bricks(name, tmp_path):
+    data, _, full = stored(name)
+    (tmp_path / "a.tzp").write_bytes(data)
+    lazy = tensorzip.open(tmp_path / "a.tzp", cache_bytes=1 << 20)
+    lazy[0]
+    sent = pickle.dumps(dask.array.from_array(lazy, chunks=lazy.brick_sides))
+    assert len(sent) < 10_000
+    assert np.array_equal(pickle.loads(sent).compute(), full)

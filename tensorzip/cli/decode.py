@@ -214,7 +214,7 @@ class _Decoder:
         if target.path is None or target.is_stream:
             with target.open(self.stager) as stream:
                 return formats.write_stream(source, stream), 0
-        stamp = None if given.is_pipe else Stamp.of([given.path.stat()])
+        stamp = None if given.is_pipe or given.is_url else Stamp.of([given.path.stat()])
         with self.stager.staged(target.path, stamp, loose=loose) as path:
             write = formats.write_source if target.is_named else formats.restore
             notes, own = write(source, path, self.write), source.description

@@ -18,9 +18,11 @@ from tensorzip.errors import ArgumentError, InputError, TensorzipError, listing
 from tensorzip.formats import registry
 from tensorzip.formats.common import names
 from tensorzip.formats.common.options import ReadOptions
+from tensorzip.storage import ranges
 from tensorzip.storage.pipes import copied_to_file
 
 PIPE = "-"
+_ONLY_ARCHIVES = f"only a {SUFFIX} is read from a URL; download the file first"
 
 
 @dataclass(frozen=True)
@@ -36,11 +38,18 @@ class Input:
         return self.argument == PIPE
 
     @property
+    def is_url(self) -> bool:
+        return ranges.is_url(self.argument)
+
+    @property
     def path(self) -> Path:
-        return Path(self.argument)
+        """A URL counts as a file of its name in the current folder, which is where outputs go."""
+        return Path(ranges.file_name(self.argument) if self.is_url else self.argument)
 
     @property
     def name(self) -> str:
+        if self.is_url:
+            return ranges.without_secrets(self.argument)
         return "standard input" if self.is_pipe else self.argument
 
     @property
@@ -85,12 +94,15 @@ class Input:
 
     def is_small_archive(self) -> bool:
         with suppress(TensorzipError, OSError):
-            return not self.is_pipe and is_small(Container(self.path).description)
+            is_local = not (self.is_pipe or self.is_url)
+            return is_local and is_small(Container(self.path).description)
         return True
 
     def open_source(self, options: ReadOptions) -> Source:
         if self.is_pipe:
             return formats.read_stream(stdin(), options)
+        if self.is_url:
+            raise InputError(_ONLY_ARCHIVES)
         if self.role in (Role.CARRIED, Role.LINK):
             return self._open_carried()
         if is_tzp(self.path):
@@ -117,6 +129,8 @@ class Input:
         if self.is_pipe:
             with copied_to_file(stdin(), taken) as path:
                 yield Container(path, salvage)
+        elif self.is_url:
+            yield Container(ranges.RemoteFile(self.argument), salvage)
         elif self.path.is_dir():
             raise InputError(f"it is a folder; add --recursive for the {SUFFIX} files in it")
         else:
@@ -144,6 +158,8 @@ class Found(NamedTuple):
 def source_trees(arguments: Sequence[str], recursive: bool, output_dir: str | None) -> Found:
     """Find all that there is to encode."""
     output = None if output_dir is None else Path(output_dir)
+    if any(map(ranges.is_url, arguments)):
+        raise ArgumentError(_ONLY_ARCHIVES)
     keep_whole = output is None or len(arguments) > 1
     if len(arguments) > 1 and all(map(_is_picture, arguments)):
         raise ArgumentError(

@@ -89,7 +89,7 @@ def stats(
 
 
 def _is_original(argument: str, recursive: bool) -> bool:
-    if is_tzp(Path(argument)) or (recursive and os.path.isdir(argument)):
+    if is_tzp(Input(argument).path) or (recursive and os.path.isdir(argument)):
         return False
     if os.path.isfile(argument):
         with suppress(OSError), open(argument, "rb") as file:
@@ -121,7 +121,8 @@ class _Reporter:
             if plot:
                 self.stager.check(plot)
             if self.original is None:
-                stored.check_checksums(container)
+                if not given.is_url:  # That would download all of it.
+                    stored.check_checksums(container)
                 report, remark = Report.of(container), ""
             else:
                 report, remark = self._measure(container, self.original, plot, workers)

@@ -2,18 +2,19 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from tensorzip.container import attachments, records
 from tensorzip.container.header import Header, check_brick_count
 from tensorzip.container.records import Key, Location, Origin, parse_head, read_range, unpack_record
 from tensorzip.container.trailer import POINTER_BYTES, Run, Summary, parse_trailer
-from tensorzip.core import limits
+from tensorzip.core import binary, limits
 from tensorzip.core.binary import Parser, require
 from tensorzip.core.dataset import Variable
 from tensorzip.core.versions import START_BYTES
 from tensorzip.errors import DamagedError, InputError
+from tensorzip.storage.ranges import RangeReader
 
 SCAN_BYTES = 1 << 16
 SALVAGE_HINT = "decode --salvage recovers what is left"
@@ -25,7 +26,7 @@ class Container:
     def __init__(self, origin: Origin, salvage: bool = False) -> None:
         """With `salvage`, damage to the index or the first bytes goes into `problems`."""
         self.origin = origin
-        self.size = len(origin) if isinstance(origin, bytes) else _file_size(origin)
+        self.size = _size_of(origin)
         self.problems: list[str] = []
         self.summaries: list[Summary] = []
         """Empty if the trailer is lost."""
@@ -70,6 +71,12 @@ class Container:
             raise DamagedError("a record is missing")
         return location.read()
 
+    def expect(self, keys: Iterable[Key]) -> None:
+        """Announce records that are about to be read, so that neighbours are fetched together."""
+        if isinstance(self.origin, RangeReader):
+            places = filter(None, map(self.location, keys))
+            self.origin.expect((each.offset, each.size) for each in places)
+
     def attachment_chunks(self) -> dict[int, list[Key]]:
         owners = (owner for kind, owner in self._extents if kind == records.ATTACHMENT)
         return {
@@ -85,8 +92,17 @@ class Container:
         return sum(
             sum(size for _, size in self._extents[records.ATTACHMENT, owner].values())
             for owner, keys in self.attachment_chunks().items()
-            if attachments.name_in(self.read(keys[0])) == attachments.TRACKS
+            if self._holds_tracks(keys[0])
         )
+
+    def _holds_tracks(self, key: Key) -> bool:
+        if not isinstance(self.origin, RangeReader):
+            return attachments.name_in(self.read(key)) == attachments.TRACKS
+        # The checksum would cost megabytes of download, for the sake of a name.
+        name = binary.text(attachments.TRACKS)
+        offset = self._extents[key[:2]][key.number][0]
+        start = self.origin.read(offset, records.LONGEST_HEAD + len(name))
+        return start.startswith(name, parse_head(start)[1])
 
     def _read_header(self, salvage: bool) -> tuple[Header, int]:
         offset = START_BYTES
@@ -191,7 +207,11 @@ class Container:
         return (first // per_layer + 1) * partition.brick[0]
 
 
-def _file_size(path: str | os.PathLike[str]) -> int:
-    if not os.path.isfile(path):
-        raise InputError("not a file" if os.path.exists(path) else "no such file; check the path")
-    return os.path.getsize(path)
+def _size_of(origin: Origin) -> int:
+    if isinstance(origin, bytes):
+        return len(origin)
+    if isinstance(origin, RangeReader):
+        return origin.size
+    if not os.path.isfile(origin):
+        raise InputError("not a file" if os.path.exists(origin) else "no such file; check the path")
+    return os.path.getsize(origin)

@@ -10,6 +10,7 @@ from tensorzip.core import limits
 from tensorzip.core.binary import VARINT_BYTES, Parser, varints
 from tensorzip.core.versions import CURRENT, MAGIC, START_BYTES, VERSIONS, Version
 from tensorzip.errors import DamagedError, NewerVersionError, NotTzpError
+from tensorzip.storage.ranges import RangeReader
 
 MARKER = b"\xe7\x5a"
 CHECKSUM_BYTES = 4
@@ -19,8 +20,8 @@ HEADER, BRICK, MODEL, LENGTH, ATTACHMENT, TRAILER = range(6)
 OPTIONAL = 64
 """Kinds from here on may be skipped by a reader that does not know them."""
 
-Origin = bytes | str | os.PathLike[str]
-"""A file's bytes, or its path."""
+Origin = bytes | str | os.PathLike[str] | RangeReader
+"""A file's bytes, its path, or what fetches parts of it."""
 
 
 class Key(NamedTuple):
@@ -114,6 +115,8 @@ def _checksum(body: bytes | memoryview, version: Version) -> bytes:
 def read_range(origin: Origin, offset: int, size: int) -> bytes:
     if isinstance(origin, bytes):
         return origin[offset : offset + size]
+    if isinstance(origin, RangeReader):
+        return origin.read(offset, size)
     with open(origin, "rb") as file:
         file.seek(offset)
         return file.read(size)

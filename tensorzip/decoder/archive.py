@@ -1,5 +1,6 @@
 """A .tzp as a source: whole, cropped, downsampled or salvaged."""
 
+import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
@@ -7,8 +8,9 @@ from typing import BinaryIO, cast
 
 from tensorzip.container import attachments, gaps, records
 from tensorzip.container.reader import SALVAGE_HINT, Container
+from tensorzip.container.records import Key
 from tensorzip.core.dataset import CONTENT, BoxWriter, Planes, Slab, Source
-from tensorzip.core.regions import box_shape
+from tensorzip.core.regions import Region, bounding_box, box_shape
 from tensorzip.decoder.content import Content
 from tensorzip.decoder.history import loss_statement
 from tensorzip.decoder.selection import Selection
@@ -47,7 +49,7 @@ class Archive(Source):
             )
             for index, partition in partitions.items()
         ]
-        self._regions_in_order = list(self._regions.values())
+        self._owners, self._regions_in_order = list(self._regions), list(self._regions.values())
         variables = (stored.variables[i].cropped(region) for i, region in self._regions.items())
         self.description = replace(stored, variables=tuple(variables))
         self._attachments: dict[str, BinaryIO] | None = None
@@ -57,31 +59,35 @@ class Archive(Source):
         self.loss = loss_statement(container, self._regions, is_preview)
 
     def slabs(self, index: int) -> Iterator[Slab]:
-        self._check_salvage_size()
+        self._prepare(index)
         for slab in self.decoders[index].slabs(self._regions_in_order[index]):
             yield slab
             self._progress(sum(plane.size for plane in slab.planes))
 
     def fill(self, index: int, writer: BoxWriter) -> None:
-        self._check_salvage_size()
+        self._prepare(index)
         for box in self.decoders[index].fill(self._regions_in_order[index], writer):
             self._progress(math.prod(box_shape(box)))
 
     def read(self, index: int) -> Planes:
-        self._check_salvage_size()
+        self._prepare(index)
         return self.decoders[index].read(self._regions_in_order[index])
 
     def attachments(self) -> Mapping[str, BinaryIO]:
+        if self._attachments is None:
+            self._container.expect(self._container.keys(records.ATTACHMENT))
         if self._attachments is None and self.description.is_opaque:
             self._attachments = {CONTENT: cast(BinaryIO, Content(self._container, self._lose))}
         if self._attachments is None:
-            self._attachments = {}
+            found = {}
             for keys in self._container.attachment_chunks().values():
                 try:
-                    name = attachments.name_in(self._container.read(keys[0]))
-                    self._attachments[name] = attachments.joined(map(self._container.read, keys))
+                    first, others = self._container.read(keys[0]), keys[1:]
+                    chunks = itertools.chain([first], map(self._container.read, others))
+                    found[attachments.name_in(first)] = attachments.joined(chunks)
                 except DamagedError as error:
                     self._lose("stored metadata, audio or subtitles", error)
+            self._attachments = found
         for stream in self._attachments.values():
             stream.seek(0)
         return self._attachments
@@ -100,10 +106,19 @@ class Archive(Source):
         for stream in (self._attachments or {}).values():
             stream.close()
 
-    def _check_salvage_size(self) -> None:
+    def _prepare(self, index: int) -> None:
         if not self._is_size_checked:
             gaps.check_worth_salvaging(self._container, self._regions)
             self._is_size_checked = True
+        self._container.expect(self._keys(self._owners[index], self._regions_in_order[index]))
+
+    def _keys(self, owner: int, region: Region) -> Iterator[Key]:
+        """The records that a region of a stored variable is decoded from."""
+        partition, box = self._container.header.partitions[owner], bounding_box(region)
+        shape = self._container.description.variables[owner].shape
+        if partition.model:
+            yield from (Key(records.MODEL, owner, n) for n in partition.models(shape).touching(box))
+        yield from (Key(records.BRICK, owner, n) for n in partition.bricks(shape).touching(box))
 
     def _lose(self, what: str, error: DamagedError) -> None:
         loss = Loss(what, str(error))
@@ -119,6 +134,7 @@ def find_damage(container: Container, workers: Workers) -> list[str]:
         for stream in archive.attachments().values():
             while stream.read(attachments.CHUNK_BYTES):  # A carried file is checked as it is read.
                 pass
+        container.expect(container.keys(records.BRICK, records.MODEL))
         for decoder in archive.decoders:
             decoder.check(container)
         return [*container.problems, *dict.fromkeys(map(str, archive.losses))]

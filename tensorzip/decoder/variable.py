@@ -101,6 +101,11 @@ class VariableDecoder:
             self._lose_all(lost)
             yield box
 
+    def pieces(self, boxes: list[Box]) -> Iterator[Planes]:
+        """Boxes that each lie inside one brick."""
+        pieces = (Piece(box, tuple(range(s.start, s.stop) for s in box)) for box in boxes)
+        return (planes for _, planes in self._decoded(pieces, len(boxes)))
+
     def check(self, container: Container) -> None:
         """Decode every record and keep nothing, in time that the file's size bounds."""
         has_bricks = self.model_grid is None
@@ -111,10 +116,8 @@ class VariableDecoder:
                 except DamagedError as error:
                     self._lose(self.model_grid.box(number), str(error))
         if has_bricks or container.location(Key(records.BRICK, self._index)):
-            numbers = self._found(container, records.BRICK, self._bricks)
-            boxes = map(self._bricks.box, numbers)
-            pieces = (Piece(box, tuple(range(s.start, s.stop) for s in box)) for box in boxes)
-            for _ in self._decoded(pieces, len(numbers)):
+            boxes = map(self._bricks.box, self._found(container, records.BRICK, self._bricks))
+            for _ in self.pieces(list(boxes)):
                 pass
 
     def model(self, number: int) -> "StoredModel":
