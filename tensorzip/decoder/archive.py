@@ -11,6 +11,7 @@ from tensorzip.container.reader import SALVAGE_HINT, Container
 from tensorzip.container.records import Key
 from tensorzip.core.dataset import CONTENT, BoxWriter, Planes, Slab, Source
 from tensorzip.core.regions import Region, bounding_box, box_shape
+from tensorzip.decoder import picks
 from tensorzip.decoder.content import Content
 from tensorzip.decoder.history import loss_statement
 from tensorzip.decoder.selection import Selection
@@ -106,11 +107,25 @@ class Archive(Source):
         for stream in (self._attachments or {}).values():
             stream.close()
 
+    def _has_labels(self, decoder: VariableDecoder, index: int) -> bool:
+        """A .tzp marks only the labels that its source did. Any others are stored without loss."""
+        variable, summaries = decoder.variable, self._container.summaries
+        if not picks.may_hold_labels(variable):
+            return False
+        if picks.is_marked_as_labels(variable):
+            return True
+        if not summaries or summaries[index].max_error:
+            return False
+        return picks.looks_like_labels(variable, *decoder.busiest_brick(self._regions[index]))
+
     def _prepare(self, index: int) -> None:
         if not self._is_size_checked:
             gaps.check_worth_salvaging(self._container, self._regions)
             self._is_size_checked = True
-        self._container.expect(self._keys(self._owners[index], self._regions_in_order[index]))
+        owner, region = self._owners[index], self._regions_in_order[index]
+        if any(part.step > 1 for part in region):
+            self.decoders[index].has_labels = self._has_labels(self.decoders[index], owner)
+        self._container.expect(self._keys(owner, region))
 
     def _keys(self, owner: int, region: Region) -> Iterator[Key]:
         """The records that a region of a stored variable is decoded from."""

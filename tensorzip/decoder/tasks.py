@@ -14,6 +14,7 @@ from tensorzip.core.dataset import BoxWriter, Planes, Variable
 from tensorzip.core.regions import Box, Region, bounding_box, box_shape, intersection, shifted
 from tensorzip.core.subtasks import subtasks
 from tensorzip.decoder.means import Means
+from tensorzip.decoder.picks import Picks
 from tensorzip.errors import DamagedError
 from tensorzip.parallel.workers import ReadsLocalFiles
 
@@ -57,6 +58,7 @@ class DecodeTask(ReadsLocalFiles):
     """It lies inside one brick, unless it averages samples."""
     bricks: list[StoredBrick]
     salvage: bool
+    has_labels: bool
 
     def self_contained(self) -> Self:
         # A record is far smaller than the samples that come back, so it is always sent.
@@ -67,7 +69,8 @@ class DecodeTask(ReadsLocalFiles):
         """The planes, in `outs` if given, and what is lost."""
         variable, box, lost = self.variable, bounding_box(self.region), []
         outs = outs or replace(variable, shape=tuple(map(len, self.region))).empty_planes()
-        means = Means(variable, self.region) if any(part.step > 1 for part in self.region) else None
+        cells = Picks if self.has_labels else Means
+        means = cells(variable, self.region) if any(part.step > 1 for part in self.region) else None
         # Only the numbers of a hostile file can overflow, and then nothing is at stake.
         with np.errstate(all="ignore"):
             for brick in self.bricks:

@@ -56,6 +56,8 @@ class VariableDecoder:
         self.model_grid = partition.models(variable.shape) if partition.model else None
         self._models: OrderedDict[int, StoredModel | str] = OrderedDict()
         self._lock = threading.Lock()
+        self.has_labels = False
+        """Downsampling then picks samples, and does not average them."""
 
     def read(self, region: Region) -> Planes:
         output = self._output(region)
@@ -105,6 +107,17 @@ class VariableDecoder:
         """Boxes that each lie inside one brick."""
         pieces = (Piece(box, tuple(range(s.start, s.stop) for s in box)) for box in boxes)
         return (planes for _, planes in self._decoded(pieces, len(boxes)))
+
+    def busiest_brick(self, region: Region) -> Planes:
+        """The samples of the largest record that a region touches, which show most of its kind."""
+
+        def size(number: int) -> int:
+            record = self._locate(Key(records.BRICK, self._index, number))
+            return record.size if record else 0
+
+        box = self._bricks.box(max(self._bricks.touching(bounding_box(region)), key=size))
+        (planes,) = self.pieces([box])
+        return planes
 
     def check(self, container: Container) -> None:
         """Decode every record and keep nothing, in time that the file's size bounds."""
@@ -192,7 +205,7 @@ class VariableDecoder:
 
     def _task(self, region: Region) -> DecodeTask:
         bricks = list(map(self._stored_brick, self._bricks.touching(bounding_box(region))))
-        return DecodeTask(self.variable, region, bricks, salvage=self._losses is not None)
+        return DecodeTask(self.variable, region, bricks, self._losses is not None, self.has_labels)
 
     def _stored_brick(self, number: int) -> StoredBrick:
         box = self._bricks.box(number)

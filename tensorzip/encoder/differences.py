@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tensorzip.core.neighbours import Neighbours
 from tensorzip.core.regions import Shape
-from tensorzip.encoder.neighbours import Neighbours
 
 CLIPPED_MEAN = 0.673
 """The mean of a standard normal's magnitude, once that is clipped at its third quartile."""

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from tensorzip.core.dataset import Variable
+from tensorzip.core.neighbours import Neighbours
 from tensorzip.core.noise import Noise
 from tensorzip.core.regions import Shape
 from tensorzip.encoder.differences import FEW_CHANNELS, FEWEST, SURELY, Differences, Estimates
-from tensorzip.encoder.neighbours import Neighbours
 
 LEAST_DIP, LEAST_LONG_DIP, LEAST_DEEP_DIP = 1.03, 1.3, 3
 """An axis is followed if one of its slices is this many times quieter than the whole. The second

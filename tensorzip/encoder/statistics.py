@@ -12,8 +12,8 @@ from tensorzip.codec.brick.samples import BrickSamples, CodingParameters, subsam
 from tensorzip.codec.brick.sampling import Spectrum, sample_spectrum
 from tensorzip.codec.distortion import COUNT, SQUARES, TOTAL, error_table, errors_of
 from tensorzip.codec.rounding import magnitude_of, work_dtype
+from tensorzip.core.neighbours import Neighbours, joined, take_runs
 from tensorzip.encoder.brick_set import BrickSet
-from tensorzip.encoder.neighbours import Neighbours, joined, take_runs
 from tensorzip.parallel.workers import LazyBox, Workers
 
 KNOWN_SENTINELS = (

@@ -9,12 +9,12 @@ from tensorzip.codec.brick.samples import CodedBrick, CodingParameters
 from tensorzip.codec.effort import EFFORTS
 from tensorzip.codec.motion.effort import MOTION_EFFORTS
 from tensorzip.core.dataset import Variable
+from tensorzip.core.labels import has_labels
 from tensorzip.core.metrics import peak_of
 from tensorzip.core.noise import Noise
 from tensorzip.core.settings import DEFAULT_NOISE, Settings
 from tensorzip.encoder import brick_tasks
 from tensorzip.encoder.brick_set import BrickSet
-from tensorzip.encoder.labels import has_labels
 from tensorzip.encoder.ledger import Ledger
 from tensorzip.encoder.noise import estimate_noise, useful_share
 from tensorzip.encoder.partitioning import choose_partition

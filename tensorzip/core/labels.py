@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tensorzip.encoder.neighbours import Neighbours
+from tensorzip.core.neighbours import Neighbours
 
 MOST_POINTS = 1 << 13
 FEW_VALUES = 16
