@@ -16,7 +16,8 @@ from tensorzip.core import limits
 from tensorzip.core.regions import Shape, whole
 from tensorzip.core.settings import Settings
 from tensorzip.encoder.brick_set import BrickSet
-from tensorzip.encoder.fixed_rank import ALLOWED_LOSS, ModelEncoder
+from tensorzip.encoder.fixed_rank import ModelEncoder
+from tensorzip.encoder.model_coding import ALLOWED_LOSS
 from tensorzip.parallel.workers import Workers
 from tensorzip.tensor.hosvd import truncate
 from tensorzip.tensor.measurement import Measurement, measure
@@ -37,13 +38,15 @@ def needed_ranks(bricks: BrickSet, rmses: Sequence[float], workers: Workers) -> 
     encoder = ModelEncoder(
         bricks, Partition(variable.shape), Settings(), workers, lambda share: None
     )
-    found = measure(encoder.operand(whole(variable.shape)), {})
-    if (min(rmses) * found.operand.scale) ** 2 * variable.samples < FLOAT32_SHARE * found.energy:
-        found = measure(replace(found.operand, precision="float64"), {})
+    with encoder.operand(whole(variable.shape)) as operand:
+        found = measure(operand, {})
+        finest = (min(rmses) * found.operand.scale) ** 2 * variable.samples
+        if finest < FLOAT32_SHARE * found.energy:
+            found = measure(replace(found.operand, precision="float64"), {})
+        ladders, errors = _errors(found)
     operand = found.operand
     rounding = 0 if variable.dtype.kind == "f" else operand.scale**2 / 12
     mses = np.square(np.multiply(rmses, operand.scale)) / ALLOWED_LOSS - rounding
-    ladders, errors = _errors(found)
     grids = np.ix_(*ladders)
     numbers = functools.reduce(np.multiply, grids) + sum(map(np.multiply, grids, operand.shape))
 

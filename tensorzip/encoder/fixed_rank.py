@@ -1,10 +1,9 @@
 """Encoding a variable as models of given ranks, one for each box that `--tile` cuts."""
 
 import math
-import operator
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from dataclasses import replace
-from functools import partial
 from itertools import repeat
 
 import numpy as np
@@ -13,47 +12,29 @@ from tensorzip import tensor
 from tensorzip.codec.brick import on_model
 from tensorzip.codec.brick.corrections import DRIFT
 from tensorzip.codec.brick.samples import BrickSamples, CodedBrick, CodingParameters
-from tensorzip.codec.distortion import (
-    Distortion,
-    error_table,
-    errors_of,
-    merged,
-    total_distortion,
-)
 from tensorzip.codec.effort import EFFORTS
-from tensorzip.codec.holes import fill_smoothly, find_holes
-from tensorzip.codec.model.encoder import QuantisedModel, fit_error, quantise
 from tensorzip.codec.model.record import StoredModel, check_size, core_of, tensor_shape
-from tensorzip.codec.rounding import largest_approximable, magnitude_of, to_samples, work_dtype
+from tensorzip.codec.rounding import largest_approximable
 from tensorzip.container import records
 from tensorzip.container.header import Partition
 from tensorzip.container.trailer import Summary
 from tensorzip.core import limits
-from tensorzip.core.dataset import Planes, Variable, read_box
+from tensorzip.core.dataset import Variable
 from tensorzip.core.metrics import peak_of
 from tensorzip.core.notation import stored_ranks
-from tensorzip.core.regions import Box, Shape, box_shape, grid_boxes, shifted
+from tensorzip.core.regions import Box, Shape, box_shape, shifted
 from tensorzip.core.settings import Settings
+from tensorzip.encoder import model_fitting
 from tensorzip.encoder.brick_set import BrickSet
 from tensorzip.encoder.ledger import Ledger
-from tensorzip.encoder.model_fitting import fit
+from tensorzip.encoder.model_coding import CodedModel, ModelTask
+from tensorzip.encoder.model_fitting import HoleFilling
 from tensorzip.encoder.notes import lost_frames_note
 from tensorzip.encoder.statistics import Wanted, gather_statistics
 from tensorzip.encoder.targets import stored_bound
 from tensorzip.errors import ArgumentError, InputError
 from tensorzip.parallel.workers import LazyBox, Workers
-from tensorzip.storage.spool import Spool
 
-ALLOWED_LOSS = 10 ** (0.05 / 10)
-"""Quantisation may multiply the squared error by this."""
-GOOD_ENOUGH_DB = {True: 60, False: 100}
-"""Quantisation need not keep a higher PSNR than this, for 8-bit data and for other data."""
-USED_ALLOWANCE = 0.97
-GOOD_FORECAST = (0.96, 1.08)
-"""A forecast of the allowance within these factors of the measured one is kept."""
-ROUNDS = 8
-SLAB_SAMPLES = 1 << 24
-CACHED_SAMPLES = 1 << 17
 _BY_FRAME = (0, None, None, None)
 
 
@@ -119,7 +100,8 @@ class ModelEncoder:
             parameters, unit=unit, sentinels=self._statistics.sentinels, channel_axes=_BY_FRAME
         )
         self._peak = peak_of(variable, self._statistics.range)
-        self._has_holes = self._statistics.valid < variable.samples
+        has_holes = self._statistics.valid < variable.samples
+        self._filling = HoleFilling(self._parameters, (low, high)) if has_holes else None
         self._ledger = Ledger(variable)
         self._ledger.unit, self._ledger.sentinels = unit, self._statistics.sentinels
         self._ledger.widen(low, high)
@@ -131,14 +113,14 @@ class ModelEncoder:
     def records(self) -> Iterator[tuple[int, bytes]]:
         """The kinds and payloads: the models, each layer followed by its bricks if it needs any."""
         variable = self._bricks.variable
-        bricks, models = (
-            self._partition.bricks(variable.shape),
-            self._partition.models(variable.shape),
-        )
+        grid = self._partition.bricks(variable.shape)
+        boxes = self._partition.models(variable.shape).boxes()
+        covered = [list(grid.touching(box)) for box in boxes]
         waiting: list[tuple[int, Box, StoredModel]] = []
-        for model_box in models.boxes():
-            numbers = list(bricks.touching(model_box))
-            packed, distortions = self._encode_model(model_box, numbers)
+        for model_box, numbers, (packed, distortions, too_coarse) in zip(
+            boxes, covered, self._coded_models(boxes, covered), strict=True
+        ):
+            self._too_coarse |= too_coarse
             self._ranks = self._ranks or core_of(packed.stored.model).shape
             yield records.MODEL, packed.data
             if not packed.stored.has_bricks:
@@ -179,142 +161,40 @@ class ModelEncoder:
             self._ledger.add(lazy_box.box, brick.distortion)
             yield records.BRICK, brick.data
 
-    def _encode_model(
-        self, model_box: Box, numbers: list[int]
-    ) -> tuple[QuantisedModel, list[Distortion]]:
-        parameters, variable = self._parameters, self._bricks.variable
-        extrema = np.stack([self._statistics.bricks[number].extrema for number in numbers])
-        extrema = np.stack(
-            [np.fmin.reduce(extrema[..., 0]), np.fmax.reduce(extrema[..., 1])], axis=-1
-        )
-        model = self._fit(model_box)
-        extrema = np.nan_to_num(extrema).astype(variable.dtype)
-        # The decoder clamps in the model's precision, and float32 rounds wide integers outward.
-        limit = min(50 * self._peak, math.inf if variable.dtype.kind == "f" else 2**24)
-        if parameters.bound is not None or magnitude_of(extrema) > limit:
-            model = replace(model, precision="float64")
-        has_bricks = self._has_holes or parameters.bound is not None
-        return self._quantised(StoredModel(model, extrema, has_bricks), model_box, numbers)
-
-    def _quantised(
-        self, stored: StoredModel, model_box: Box, numbers: list[int]
-    ) -> tuple[QuantisedModel, list[Distortion]]:
-        """The model as coarse as is allowed, and its distortion in each brick."""
-        settings, unit, lazy_boxes = (
-            self._settings,
-            self._parameters.unit,
-            self._bricks.lazy_boxes(self._workers, numbers),
-        )
-        widths = settings.core_bits, settings.factor_bits
-        within = partial(quantise, stored, unit, settings.quantizer, *widths)
-
-        def measures(candidate: StoredModel) -> list[Callable[[LazyBox], Distortion]]:
-            return [partial(_measure, model_box, candidate, self._parameters)] * len(lazy_boxes)
-
-        # The search keeps only one thread busy, so it starts on a forecast while others measure.
-        samples = sum(self._statistics.bricks[number].valid for number in numbers)
-        forecast = self._allowance(fit_error(stored.model, unit), samples)
-        budget = USED_ALLOWANCE * forecast
-        packed, *distortions = self._workers.map(
-            operator.call, [within, *measures(stored)], [budget, *lazy_boxes]
-        )
-        before = total_distortion(distortions)
-        allowance = self._allowance(before.squares, before.count)
-        if not GOOD_FORECAST[0] * allowance < forecast < GOOD_FORECAST[1] * allowance:
-            budget = USED_ALLOWANCE * allowance or 1e-14 * before.count
-            packed = within(budget)
-        for rounds_left in reversed(range(ROUNDS)):
-            distortions = list(
-                self._workers.map(operator.call, measures(packed.stored), lazy_boxes)
-            )
-            loss = total_distortion(distortions).squares - before.squares
-            if loss <= allowance or any(widths):
-                return packed, distortions
-            if rounds_left:
-                budget = min(packed.squared_distance, budget) * max(0.9 * allowance / loss, 0.05)
-                packed = within(budget)
-        self._too_coarse |= allowance > 0
-        return packed, distortions
-
-    def _allowance(self, squares: float, count: int) -> float:
-        """What quantisation may add to a model's squared error over `count` samples."""
-        decibels = GOOD_ENOUGH_DB[self._bricks.variable.dtype.itemsize == 1]
-        enough = (self._peak / self._parameters.unit) ** 2 * 10 ** (-decibels / 10)
-        return float(max(ALLOWED_LOSS * squares, enough * count) - squares)
-
-    def operand(self, model_box: Box) -> tensor.Operand:
+    def operand(self, model_box: Box) -> AbstractContextManager[tensor.Operand]:
         """The tensor that the model of a box is fitted to."""
-        variable = self._bricks.variable
-        shape = tensor_shape(variable, box_shape(model_box))
-        steps = variable.plane_steps if variable.colour else ()
-        slabs, count = self._slabs(model_box)
-        operand = tensor.Operand(shape, slabs, steps, progress=self._progress, one_slab=count == 1)
-        return replace(operand, map=Workers(self._workers.threads).map)
+        return model_fitting.operand_of(self._bricks, model_box, self._filling, self._workers)
 
-    def _fit(self, model_box: Box) -> tensor.Model:
-        settings, variable, operand = self._settings, self._bricks.variable, self.operand(model_box)
-        ranks = usable_ranks(variable, box_shape(model_box), settings)[1]
-        return fit(operand, ranks, settings)
+    def _coded_models(self, boxes: list[Box], covered: list[list[int]]) -> Iterator[CodedModel]:
+        """A model that one worker can hold is one task. A larger one has all the workers."""
+        source, workers, tasks = self._bricks, self._workers, map(self._task, boxes, covered)
+        samples = math.prod(box_shape(boxes[0]))
+        # In this thread, a long fit can be interrupted and reports its passes.
+        if samples > model_fitting.HELD_SAMPLES or (len(boxes) == 1 and workers.shares_memory):
+            yield from (task.run(source, workers, self._progress) for task in tasks)
+            return
+        if samples > model_fitting.SLAB_SAMPLES:
+            workers = workers.for_large_tasks()
+        lazy_boxes = workers.lazy_boxes(source.variable, source.readers, boxes)
+        for coded in workers.map(ModelTask.run_whole, tasks, lazy_boxes):
+            self._progress(1.0)
+            yield coded
 
-    def _slabs(self, model_box: Box) -> tuple[Callable[[], Iterator[Planes]], int]:
-        """A function that starts a pass over the box, without holes, and the slabs in a pass."""
-        variable, readers, shape = self._bricks.variable, self._bricks.readers, box_shape(model_box)
-        cell = (max(1, SLAB_SAMPLES // math.prod(shape[1:])), *shape[1:])
-        boxes = list(grid_boxes(shape, cell))
-        if self._has_holes:
-            variable = replace(variable, shape=shape, dtype=np.dtype(self._work))
-            spool = Spool(variable)
-            for box in boxes:
-                planes = read_box(self._bricks.variable, readers, shifted(box, model_box, 1))
-                spool.put(box, tuple(map(self._filled, planes)))
-            return lambda: (read_box(variable, spool.readers(), box) for box in boxes), len(boxes)
-        if len(boxes) == 1:
-            kept = tuple(map(np.ascontiguousarray, read_box(variable, readers, model_box)))
-            return lambda: iter([kept]), 1
-        return lambda: (
-            read_box(variable, readers, shifted(box, model_box, 1)) for box in boxes
-        ), len(boxes)
-
-    @property
-    def _work(self) -> type:
-        return work_dtype(np.array(self._statistics.extrema).astype(self._bricks.variable.dtype))
-
-    def _filled(self, plane: np.ndarray) -> np.ndarray:
-        holes = find_holes(plane, self._parameters.fills, self._parameters.variable)[0]
-        with np.errstate(invalid="ignore"):
-            values: np.ndarray = np.array(plane, self._work, order="C")
-        if holes is not None:
-            fill_smoothly(values, holes)
-            if holes.all():
-                values += sum(self._statistics.extrema) / 2
-        return values
-
-
-def _measure(
-    model_box: Box, stored: StoredModel, parameters: CodingParameters, lazy_box: LazyBox
-) -> Distortion:
-    tables = []
-    for plane, values, extrema, axis in zip(
-        lazy_box.load(),
-        stored.planes(lazy_box.variable, shifted(lazy_box.box, model_box)),
-        stored.extrema,
-        parameters.channel_axes,
-        strict=False,
-    ):
-        # A few frames at a time stay in the cache through all their passes.
-        count, parts = max(1, CACHED_SAMPLES // values[0].size), []
-        for frames in (slice(start, start + count) for start in range(0, len(values), count)):
-            holes = (
-                find_holes(plane[frames], parameters.fills, parameters.variable)[0]
-                if stored.has_bricks
-                else None
-            )
-            decoded = to_samples(values[frames], extrema, parameters.fills)
-            errors = errors_of(plane[frames], decoded, holes, work_dtype(extrema))
-            parts.append(error_table(errors, holes, parameters.unit, 0))
-        table = np.hstack(parts)
-        tables.append(table if axis == 0 else merged(table)[:, None])
-    return Distortion.of(tables)
+    def _task(self, model_box: Box, numbers: list[int]) -> ModelTask:
+        variable, bricks = self._bricks.variable, [self._statistics.bricks[n] for n in numbers]
+        lows, highs = np.moveaxis(np.stack([brick.extrema for brick in bricks]), -1, 0)
+        extrema = np.stack([np.fmin.reduce(lows), np.fmax.reduce(highs)], axis=-1)
+        return ModelTask(
+            model_box,
+            [self._bricks.boxes[number] for number in numbers],
+            usable_ranks(variable, box_shape(model_box), self._settings)[1],
+            np.nan_to_num(extrema).astype(variable.dtype),
+            sum(brick.valid for brick in bricks),
+            self._peak,
+            self._filling,
+            self._parameters,
+            self._settings,
+        )
 
 
 def _brick_on_model(

@@ -66,11 +66,12 @@ def _frame_variances(
     variable: Variable, statistics: Statistics, boxes: Sequence[Box], unit: float
 ) -> np.ndarray:
     counts, sums, squares = np.zeros((3, variable.shape[0]))
+    lowest = statistics.extrema[0]
     for box, brick in zip(boxes, statistics.bricks, strict=True):
         if brick.frames is None:
             continue
         count, mean, deviation = brick.frames
-        mean = np.where(count, mean - statistics.extrema[0], 0) / unit
+        mean = np.where(count, mean - lowest, 0) / unit
         counts[box[0]] += count
         sums[box[0]] += count * mean
         squares[box[0]] += count * (mean**2 + (deviation / unit) ** 2)

@@ -3,6 +3,7 @@
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
+from tensorzip.core import extras
 from tensorzip.parallel.workers import Workers
 
 
@@ -10,6 +11,7 @@ def open_workers(threads: int | None, scheduler: Any = None) -> AbstractContextM
     """Threads of this process, or the cluster of a scheduler's address or a Dask client."""
     if scheduler is None:
         return nullcontext(Workers(threads))
+    extras.require("distributed", "dask", "--scheduler")
     from tensorzip.parallel.cluster import cluster_workers
 
     return cluster_workers(scheduler, threads)

@@ -4,30 +4,29 @@ Every input of a task is either a file that all workers see or part of the task 
 scattered data. So the scheduler can run any task again when a worker dies.
 """
 
+import copy
+import pickle
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from importlib import metadata
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar, cast
 
+import dask
+import distributed
 import numpy as np
 
-from tensorzip.core import extras
 from tensorzip.core.dataset import BoxReader, Planes, Variable, read_box
 from tensorzip.core.regions import Box
-from tensorzip.errors import ArgumentError, TensorzipError
+from tensorzip.parallel.parcels import Packer, Parcel
+from tensorzip.parallel.scheduler import Scheduler, connect
 from tensorzip.parallel.shared_readers import SharedReaders
-from tensorzip.parallel.workers import LazyBox, ReadsLocalFiles, Workers, one_blas_thread
+from tensorzip.parallel.workers import LazyBox, ReadsLocalFiles, Workers
 
 T = TypeVar("T")
 
-LOST_SCHEDULER = "the Dask scheduler has gone; start it again, or leave out --scheduler"
-CONNECT_SECONDS = 10
-FIRST_WORKER_SECONDS = 60
-MOST_RUNNING = 32
-"""Each running task may hold a brick's samples here and on the scheduler."""
+FETCHED_TOGETHER = 8
+"""Results wait on the workers, and only this many are here at once. Each fetch is a round trip."""
 
 
 @contextmanager
@@ -36,92 +35,103 @@ def cluster_workers(address: Any, threads: int | None = None) -> Iterator["Clust
 
     `threads` is for the work that stays in this process.
     """
-    distributed = extras.require("distributed", "dask", "--scheduler")
-    import dask
-
     with ExitStack() as cleanup:
         # Bricks travel inside their tasks on purpose.
         limit = {"distributed.admin.large-graph-warning-threshold": "1GB"}
         cleanup.enter_context(dask.config.set(limit))
         client = address
         if not isinstance(address, distributed.Client):
-            client = cleanup.enter_context(_connect(distributed, address))
+            client = cleanup.enter_context(connect(address))
         yield ClusterWorkers(client, threads)
 
 
 class ClusterWorkers(Workers):
     shares_memory = False
 
-    def __init__(self, client: Any, threads: int | None = None) -> None:
+    def __init__(self, client: distributed.Client, threads: int | None = None) -> None:
         super().__init__(threads)
-        self.client = client
-        with _connected(client):
-            _check_workers(client)
-            self._running = min(2 * sum(client.nthreads().values()) + 2, MOST_RUNNING)
+        self.scheduler, self._fetched = Scheduler(client), FETCHED_TOGETHER
         self._last: tuple[Sequence[BoxReader], SharedReaders | None] = (), None
+
+    def for_large_tasks(self) -> Self:
+        narrowed = copy.copy(self)
+        narrowed._fetched = 1
+        return narrowed
+
+    def local(self) -> Workers:
+        return Workers(self.threads)
+
+    def can_read(self, variable: Variable, readers: Sequence[BoxReader]) -> bool:
+        return isinstance(readers[0], ClusterArray) or self._shared(variable, readers) is not None
 
     def lazy_boxes(
         self, variable: Variable, readers: Sequence[BoxReader], boxes: Sequence[Box]
     ) -> list[LazyBox]:
+        if isinstance(readers[0], ClusterArray):
+            return [_ClusterBox(variable, readers, box) for box in boxes]
         if shared := self._shared(variable, readers):
             return [_SharedBox(variable, (), box, shared) for box in boxes]
         return super().lazy_boxes(variable, readers, boxes)
 
     def map(self, function: Callable[..., T], *arguments: Iterable[Any]) -> Iterator[T]:
         # Dask cancels a task when its future is dropped.
-        running: deque[Any] = deque()
-        for task in zip(*arguments, strict=False):
-            running.append(self._submit(function, task))
-            if len(running) >= self._running:
-                yield _result(running.popleft())
+        running: deque[distributed.Future] = deque()
+        for future in self.feed(function, *arguments):
+            running.append(future)
+            while len(running) >= 2 * len(self.scheduler.threads()) + 2:
+                yield from self._first_results(running)
         while running:
-            yield _result(running.popleft())
+            yield from self._first_results(running)
+
+    def feed(self, function: Callable[..., Any], *arguments: Iterable[Any]) -> Iterator[Any]:
+        packer = Packer(self._share)
+        for task in zip(*arguments, strict=False):
+            yield self.scheduler.submit(packer.pack((function, *map(_sendable, task))))
 
     def keep(self, function: Callable[..., Any], *arguments: Iterable[Any]) -> list[Any]:
-        return [self._submit(function, task) for task in zip(*arguments, strict=False)]
+        return list(self.feed(function, *arguments))
 
     def nearby(self, function: Callable[[T], Any], kept: list[T]) -> list[Any]:
         return list(self.map(function, kept))
 
+    def _first_results(self, running: deque[distributed.Future]) -> list[Any]:
+        """Take the oldest task's result, and those after it that are ready."""
+        futures = [running.popleft()]
+        while running and running[0].status == "finished" and len(futures) < self._fetched:
+            futures.append(running.popleft())
+        return self.scheduler.results(futures)
+
+    def _share(self, array: np.ndarray) -> distributed.Future:
+        return self.scheduler.submit(Parcel(pickle.dumps((np.asarray, array), 5), [], 0))
+
     def _shared(self, variable: Variable, readers: Sequence[BoxReader]) -> SharedReaders | None:
         """The readers for the workers, if every one of them finds the same samples there."""
         if readers is not self._last[0]:
-            shared = None if isinstance(readers[0], ClusterArray) else SharedReaders.of(readers)
-            if shared:
-                ours = shared.fingerprint(variable)
-                with _connected(self.client):
-                    theirs = self.client.run(shared.fingerprint, variable, on_error="ignore")
-                shared = shared if ours and set(theirs.values()) == {ours} else None
-            self._last = readers, shared
+            shared = SharedReaders.of(variable, readers)
+            seen = shared and set(self.scheduler.on_each_worker(shared.is_seen)) == {True}
+            self._last = readers, shared if seen else None
         return self._last[1]
-
-    def _submit(self, function: Callable[..., Any], task: tuple[Any, ...]) -> Any:
-        with _connected(self.client):
-            return self.client.submit(_run, function, *map(self._sendable, task), pure=False)
-
-    def _sendable(self, argument: Any) -> Any:
-        """Samples are read only now, so that no more are held than the running tasks need."""
-        if isinstance(argument, ReadsLocalFiles):
-            return argument.self_contained()
-        if not isinstance(argument, LazyBox) or isinstance(argument, _SharedBox):
-            return argument
-        variable, readers, box = argument.variable, argument.readers, argument.box
-        if isinstance(readers[0], ClusterArray):
-            return self.client.submit(_sent, variable, box, readers[0].future(box), pure=False)
-        return _sent(variable, box, *argument.load())
 
 
 class ClusterArray:
     """A Dask array whose chunks are computed once and stay on the workers."""
 
-    def __init__(self, client: Any, array: Any) -> None:
-        self._client, self._array = client, client.persist(array)
+    def __init__(self, scheduler: Scheduler, array: Any) -> None:
+        self._scheduler, self._array = scheduler, scheduler.client.persist(array)
 
-    def future(self, box: Box) -> Any:
-        return self._client.compute(self._array[box])
+    def future(self, box: Box) -> distributed.Future:
+        return self._scheduler.client.compute(self._array[box])
 
     def __getitem__(self, box: Box) -> np.ndarray:
-        return _result(self.future(box))
+        return self._scheduler.results([self.future(box)])[0]
+
+
+class _ClusterBox(LazyBox):
+    """A box of a `ClusterArray`. It goes from worker to worker."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        array = cast(ClusterArray, self.readers[0])
+        return _sent, (self.variable, self.box, array.future(self.box))
 
 
 @dataclass(frozen=True)
@@ -129,6 +139,7 @@ class _SharedBox(LazyBox):
     shared: SharedReaders
 
     def load(self) -> Planes:
+        self.shared.check_seen()
         with self.shared.opened() as readers:
             return read_box(self.variable, readers, self.box)
 
@@ -141,64 +152,15 @@ class _SentBox(LazyBox):
         return self.planes
 
 
+def _sendable(argument: Any) -> Any:
+    """Samples are read only now, so that they are held no longer than it takes to send them."""
+    if isinstance(argument, ReadsLocalFiles):
+        return argument.self_contained()
+    if not isinstance(argument, LazyBox) or isinstance(argument, _SharedBox | _ClusterBox):
+        return argument
+    return _sent(argument.variable, argument.box, *argument.load())
+
+
 def _sent(variable: Variable, box: Box, *planes: np.ndarray) -> LazyBox:
     arrays = tuple(np.ascontiguousarray(plane, variable.dtype) for plane in planes)
     return _SentBox(variable, (), box, arrays)
-
-
-def _run(function: Callable[..., T], *arguments: Any) -> T:
-    with one_blas_thread():
-        return function(*arguments)
-
-
-def _result(future: Any) -> Any:
-    from distributed import KilledWorker
-
-    try:
-        with _connected(future.client):
-            return future.result()
-    except (KilledWorker, CancelledError) as error:
-        raise TensorzipError(
-            "the cluster lost its scheduler, or several workers on one brick; see its logs"
-        ) from error
-
-
-@contextmanager
-def _connected(client: Any) -> Iterator[None]:
-    """Once the scheduler has gone, each of Dask's calls fails in its own way, or waits for it."""
-    from distributed.comm import CommClosedError
-
-    if client.status != "running":
-        raise TensorzipError(LOST_SCHEDULER)
-    try:
-        yield
-    except Exception as error:
-        if client.status == "running" and not isinstance(error, CommClosedError):
-            raise
-        raise TensorzipError(LOST_SCHEDULER) from error
-
-
-def _connect(distributed: Any, address: Any) -> Any:
-    # Given no address, Dask would start a cluster of its own.
-    if not isinstance(address, str) or not address.strip():
-        raise ArgumentError(f"--scheduler must be like tcp://HOST:PORT, not {address!r}")
-    try:
-        return distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
-    except (ValueError, TypeError) as error:
-        raise ArgumentError(f"--scheduler must be like tcp://HOST:PORT ({error})") from error
-    except OSError as error:
-        raise TensorzipError(
-            f"no Dask scheduler answers at {address}; check the address, or start one"
-        ) from error
-
-
-def _check_workers(client: Any) -> None:
-    try:
-        client.wait_for_workers(1, timeout=FIRST_WORKER_SECONDS)
-    except TimeoutError as error:
-        raise TensorzipError("the cluster has no workers; start some with dask worker") from error
-    ours = metadata.version("tensorzip")
-    for worker, theirs in client.run(metadata.version, "tensorzip", on_error="return").items():
-        # A worker that has just died is the scheduler's business.
-        if theirs != ours and not isinstance(theirs, OSError):
-            raise TensorzipError(f"the worker {worker} lacks tensorzip {ours}; install it there")

@@ -42,10 +42,11 @@ def current_client() -> Any:
 @contextmanager
 def computed(array: Any, workers: Workers) -> Iterator[BoxReader]:
     """The chunks wait on the cluster's workers, or without a cluster in a spool."""
-    from tensorzip.parallel.cluster import ClusterArray, ClusterWorkers
+    if not workers.shares_memory:
+        from tensorzip.parallel.cluster import ClusterArray, ClusterWorkers
 
-    if isinstance(workers, ClusterWorkers):
-        yield ClusterArray(workers.client, array)
+        assert isinstance(workers, ClusterWorkers)
+        yield ClusterArray(workers.scheduler, array)
         return
     variable = Variable(array.shape, array.dtype.newbyteorder("="))
     edges = [sorted({0, *itertools.accumulate(sides)}) for sides in array.chunks]

@@ -1,17 +1,19 @@
 """Readers packed for other processes, and a way to tell whether those see the same samples."""
 
 import contextlib
+import functools
 import hashlib
 import io
 import os
 import pickle
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from tensorzip.core.dataset import BoxReader, Variable, read_box
+from tensorzip.errors import TensorzipError
 from tensorzip.formats.common.sources import OpenFile
 from tensorzip.storage.file_array import FileArray
 from tensorzip.storage.scratch import UnnamedArray
@@ -26,9 +28,12 @@ PROBE_SAMPLES = 256
 class SharedReaders:
     pickled: bytes
     paths: tuple[str, ...]
+    variable: Variable = field(compare=False)
+    expected: bytes | None = None
+    """The fingerprint that the client found."""
 
     @classmethod
-    def of(cls, readers: Sequence[BoxReader]) -> "SharedReaders | None":
+    def of(cls, variable: Variable, readers: Sequence[BoxReader]) -> "SharedReaders | None":
         """None for samples that only this process has."""
         stream = _SmallStream()
         pickler = _Pickler(stream)
@@ -37,7 +42,16 @@ class SharedReaders:
             pickler.dump(list(pickler.files))
         except Exception:  # Each library has its own way to refuse.
             return None
-        return cls(stream.getvalue(), tuple(pickler.paths))
+        shared = cls(stream.getvalue(), tuple(pickler.paths), variable)
+        return replace(shared, expected=found) if (found := shared._fingerprint()) else None
+
+    def is_seen(self) -> bool:
+        """Whether this process finds the samples that the client does."""
+        return self._fingerprint() == self.expected
+
+    def check_seen(self) -> None:
+        """A worker may have joined since all were asked."""
+        _check_once(self)
 
     @contextlib.contextmanager
     def opened(self) -> Iterator[Sequence[BoxReader]]:
@@ -50,8 +64,9 @@ class SharedReaders:
             for file in files:
                 file.close()
 
-    def fingerprint(self, variable: Variable) -> bytes | None:
+    def _fingerprint(self) -> bytes | None:
         """Of the files' sizes and times and a few runs of samples. None if they cannot be read."""
+        variable = self.variable
         try:
             stamps = [(each.st_size, int(each.st_mtime)) for each in map(os.stat, self.paths)]
             digest = hashlib.sha256(repr(stamps).encode())
@@ -65,6 +80,15 @@ class SharedReaders:
         except Exception:  # Whatever the cause, the samples can still be sent.
             return None
         return digest.digest()
+
+
+@functools.lru_cache(64)
+def _check_once(shared: SharedReaders) -> None:
+    if not shared.is_seen():
+        raise TensorzipError(
+            "a worker does not see the input as the client did; share its path with every worker "
+            "that joins, and leave the file as it is"
+        )
 
 
 class _SmallStream(io.BytesIO):

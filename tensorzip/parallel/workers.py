@@ -17,7 +17,7 @@ from threadpoolctl import OpenBLASController, ThreadpoolController
 from tensorzip.core.dataset import BoxReader, Planes, Variable, read_box
 from tensorzip.core.regions import Box
 from tensorzip.core.settings import whole_numbers
-from tensorzip.core.subtasks import join_pool
+from tensorzip.core.subtasks import join_pool, subtasks
 
 T = TypeVar("T")
 
@@ -61,6 +61,14 @@ class Workers:
         narrowed._in_flight = max(2, self.threads // 4)
         return narrowed
 
+    def local(self) -> "Workers":
+        """The threads of this process, for work on what is in its memory."""
+        return self
+
+    def can_read(self, variable: Variable, readers: Sequence[BoxReader]) -> bool:
+        """Whether tasks get at these samples without their being sent."""
+        return True
+
     def lazy_boxes(
         self, variable: Variable, readers: Sequence[BoxReader], boxes: Sequence[Box]
     ) -> list[LazyBox]:
@@ -86,6 +94,10 @@ class Workers:
                     if not future.cancel():
                         future.exception()  # Its buffers and files must outlive it.
 
+    def feed(self, function: Callable[..., Any], *arguments: Iterable[Any]) -> Iterator[Any]:
+        """Like `keep`, but a task starts only shortly before its result is asked for."""
+        return self.map(function, *arguments)
+
     def keep(self, function: Callable[..., Any], *arguments: Iterable[Any]) -> list[Any]:
         """Results that stay with the workers, and serve only as arguments of later tasks."""
         return list(self.map(function, *arguments))
@@ -93,6 +105,16 @@ class Workers:
     def nearby(self, function: Callable[[T], Any], kept: list[T]) -> list[Any]:
         """A function of kept results that is too cheap to be worth a thread."""
         return list(map(function, kept))
+
+
+class SubtaskWorkers(Workers):
+    """The workers of a task that has tasks of its own: its thread, and any that are idle."""
+
+    def __init__(self) -> None:
+        super().__init__(1)
+
+    def map(self, function: Callable[..., T], *arguments: Iterable[Any]) -> Iterator[T]:
+        return iter(subtasks(function, *arguments))
 
 
 def usable_cores() -> int:

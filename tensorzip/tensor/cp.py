@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from tensorzip.tensor.measurement import Measurement
 from tensorzip.tensor.models import CPModel
 from tensorzip.tensor.operand import Operand
 from tensorzip.tensor.repeats import plane_factor, repeated
+from tensorzip.tensor.slabs import Planes
 from tensorzip.tensor.starts import check_options, sample_counts, starting_factors
 
 MAX_ITER = 50
@@ -107,35 +109,35 @@ def _targets(operand: Operand, factors: Factors, order: list[int]) -> Iterator[t
         first,
         _contract(operand.times_transposes({second: factors[second]}), second, factors, first),
     )
-    partial = operand.times_transposes({first: factors[first]})
+    product = operand.times_transposes({first: factors[first]})
     for mode in order[1:]:
-        yield mode, _contract(partial, first, factors, mode)
+        yield mode, _contract(product, first, factors, mode)
 
 
-def _contract(partial: Operand, terms: int, factors: Factors, mode: int) -> Array:
+def _contract(product: Operand, terms: int, factors: Factors, mode: int) -> Array:
     """Multiply term r, which is slice r along `terms`, by column r of all factors but `mode`'s."""
-    xp, colour = namespace(partial.like), partial.plane_axes
+    passed = product.over_slabs(partial(_contract_slab, terms, factors, mode))
+    results = (result for _, result in passed)
+    return namespace(product.like).concat(list(results)) if mode == 0 else sum(results)
+
+
+def _contract_slab(
+    terms: int, factors: Factors, mode: int, product: Operand, rows: slice, slab: Planes
+) -> Array:
+    colour, parts = product.plane_axes, []
     axes = [axis for axis in range(colour) if axis not in (terms, mode)]
-    results = []
-    for rows, planes in partial.read():
-        parts = []
-        for plane, steps in zip(planes, partial.plane_steps, strict=True):
-            columns = {a: cast(plane_factor(factors[a], steps[a]), partial.precision) for a in axes}
-            if 0 in columns:
-                columns[0] = columns[0][rows, :]
-            part = cast(_diagonal(plane, terms, columns), "float64")
-            if mode != colour:
-                part = repeated(part, 0, steps[mode], partial.shape[mode])
-            parts.append(part)
-        if mode == colour:
-            results.append(xp.concat(parts))
-        elif partial.steps:
-            results.append(sum(part * factors[colour][n, :] for n, part in enumerate(parts)))
-        else:
-            results.append(parts[0])
-        if mode != 0:
-            results = [sum(results)]
-    return xp.concat(results)
+    for plane, steps in zip(slab, product.plane_steps, strict=True):
+        own = {a: factors[a][rows, :] if a == 0 else factors[a] for a in axes}
+        columns = {a: cast(plane_factor(f, steps[a]), product.precision) for a, f in own.items()}
+        part = cast(_diagonal(plane, terms, columns), "float64")
+        if mode != colour:
+            part = repeated(part, 0, steps[mode], product.shape[mode])
+        parts.append(part)
+    if mode == colour:
+        return namespace(product.like).concat(parts)
+    if product.steps:
+        return sum(part * factors[colour][n, :] for n, part in enumerate(parts))
+    return parts[0]
 
 
 def _diagonal(plane: Array, terms: int, columns: Factors) -> Array:
@@ -169,5 +171,6 @@ def _completed(start: Array, rank: int, rng: "np.random.Generator") -> Array:
 
 
 def _priority(operand: Operand, mode: int, rank: int) -> tuple[bool, bool, int, int]:
-    too_large = mode == 0 and not operand.fits_in_memory({0: rank})
-    return mode == operand.plane_axes, too_large, -operand.shape[mode], mode
+    longest = max(range(1, operand.plane_axes), key=operand.shape.__getitem__, default=0)
+    waits = mode == 0 and operand.first_axis_waits({0: rank}, {longest: rank})
+    return mode == operand.plane_axes, waits, -operand.shape[mode], mode

@@ -109,10 +109,11 @@ def _coupling(updates: list[_Update], error: float) -> float:
 def _order(operand: Operand, ranks: Shape) -> list[int]:
     """Put the most shrinking mode first, and colour last.
 
-    The product along the first axis sums all slabs, so it waits if it is too large to keep.
+    The product along the first axis sums all slabs, so it waits if it is too large.
     """
     order = sorted(range(operand.plane_axes), key=lambda mode: ranks[mode] / operand.shape[mode])
     shrunk = {mode: ranks[mode] for mode in order[: order.index(0) + 1]}
-    if not operand.fits_in_memory(shrunk):
-        order.sort(key=lambda mode: mode == 0)
+    waiting = sorted(order, key=lambda mode: mode == 0)
+    if operand.first_axis_waits(shrunk, {waiting[0]: ranks[waiting[0]]}):
+        order = waiting
     return order + list(range(operand.plane_axes, len(ranks)))

@@ -4,15 +4,17 @@ import dataclasses
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from tensorzip.core.regions import Box, Shape
 from tensorzip.errors import ArgumentError
 from tensorzip.tensor.arrays import Array, namespace, sum_of_squares
-from tensorzip.tensor.operand import Operand, cut
+from tensorzip.tensor.operand import Operand
 from tensorzip.tensor.products import fibre_matrix
 from tensorzip.tensor.repeats import repeated
+from tensorzip.tensor.slabs import Planes
 
 SAFE_MEAN_SQUARE = 1e-24
 SAFE_ENERGY = 1e36
@@ -50,49 +52,64 @@ def measure(operand: Operand, counts: Mapping[int, int]) -> Measurement:
 
 
 def _one_pass(operand: Operand, counts: Mapping[int, int]) -> Measurement:
-    energies: list[Array] = []
-    samplers: list[_Sampler] = []
-    for rows, planes in operand.read():
-        if rows.start == 0:
-            samplers = [
-                _Sampler(operand, number, (operand.shape[0], *plane.shape[1:]), mode, count)
-                for number, plane in enumerate(planes)
-                for mode, count in counts.items()
-            ]
-        for plane, steps in zip(planes, operand.plane_steps, strict=True):
-            energies.extend(operand.map_pieces(sum_of_squares, plane, steps))
-        with np.errstate(all="ignore"):
-            for sampler in samplers:
-                sampler.draw(rows, planes[sampler.plane])
+    samplers = [
+        _Sampler(operand, plane, mode, count)
+        for plane in range(len(operand.plane_steps))
+        for mode, count in counts.items()
+    ]
+    results = (result for _, result in operand.over_slabs(partial(_of_slab, samplers)))
+    energies, *drawn = zip(*results, strict=True)
     xp = namespace(operand.like)
     with np.errstate(all="ignore"):
-        fibres = {
-            mode: xp.concat([s.matrix() for s in samplers if s.mode == mode], axis=1)
-            for mode in counts
-        }
-        return Measurement(operand, float(xp.sum(xp.stack(energies))), fibres)
+        fibres: dict[int, Array] = {}
+        for sampler, parts in zip(samplers, drawn, strict=True):
+            mode, matrix = sampler.mode, sampler.matrix(parts)
+            fibres[mode] = xp.concat([fibres[mode], matrix], axis=1) if mode in fibres else matrix
+        return Measurement(operand, float(xp.sum(xp.concat(energies))), fibres)
+
+
+def _of_slab(samplers: list["_Sampler"], operand: Operand, rows: slice, slab: Planes) -> Planes:
+    """Return the energies of the slab's pieces, and then what each sampler draws from it."""
+    energies = [
+        energy
+        for plane, steps in zip(slab, operand.plane_steps, strict=True)
+        for energy in operand.map_pieces(sum_of_squares, plane, steps)
+    ]
+    with np.errstate(all="ignore"):
+        drawn = [sampler.draw(operand, rows, slab[sampler.plane]) for sampler in samplers]
+    return [namespace(operand.like).stack(energies), *drawn]
 
 
 def _peak(operand: Operand) -> float:
     xp = namespace(operand.like)
+    return float(xp.max(xp.stack([peak for _, peak in operand.over_slabs(_peak_of_slab)])))
+
+
+def _peak_of_slab(operand: Operand, rows: slice, slab: Planes) -> Array:
+    xp = namespace(operand.like)
     peaks = [
         xp.max(xp.abs(xp.astype(plane[box], xp.float64)))
-        for _, planes in operand.read()
-        for plane in planes
-        for box in cut(plane)[1]
+        for plane in slab
+        for box in operand.cut(plane.shape)[1]
     ]
-    return float(xp.max(xp.stack(peaks)))
+    return xp.max(xp.stack(peaks))
 
 
 class _Sampler:
     """A sampler draws fibres of one mode and plane, the same ones however the slabs are cut."""
 
-    def __init__(self, operand: Operand, plane: int, shape: Shape, mode: int, count: int) -> None:
-        self.operand, self.plane, self.shape, self.mode = operand, plane, shape, mode
-        self.along, self.runs = _runs(shape, mode, count)
-        self.parts: list[Array] = []
+    def __init__(self, operand: Operand, plane: int, mode: int, count: int) -> None:
+        steps = operand.plane_steps[plane]
+        self.shape = tuple(-(-operand.shape[axis] // step) for axis, step in enumerate(steps))
+        self.plane, self.mode, self.step, self.length = (
+            plane,
+            mode,
+            steps[mode],
+            operand.shape[mode],
+        )
+        self.along, self.runs = _runs(self.shape, mode, count)
 
-    def draw(self, rows: slice, slab: Array) -> None:
+    def draw(self, operand: Operand, rows: slice, slab: Array) -> Array | None:
         found = []
         for first, *rest in self.runs:
             start = first.start - rows.start
@@ -100,16 +117,16 @@ class _Sampler:
             stop = min(first.stop, rows.stop) - rows.start
             if start < stop:
                 found.append(slab[slice(start, stop, first.step), *rest])
-        if found:
-            drawn = self.operand.floats(namespace(slab).concat(found, axis=self.along))
-            self.parts.append(fibre_matrix(drawn, self.mode))
+        if not found:
+            return None
+        drawn = operand.floats(namespace(slab).concat(found, axis=self.along))
+        return fibre_matrix(drawn, self.mode)
 
-    def matrix(self) -> Array:
-        mode, xp = self.mode, namespace(self.operand.like)
-        fibres = xp.concat(self.parts, axis=0 if mode == 0 else 1)
+    def matrix(self, drawn: Planes) -> Array:
+        parts = [part for part in drawn if part is not None]
+        fibres = namespace(parts[0]).concat(parts, axis=0 if self.mode == 0 else 1)
         fibres *= math.sqrt(math.prod(self.shape) / math.prod(fibres.shape))
-        step = self.operand.plane_steps[self.plane][mode]
-        return repeated(fibres, 0, step, self.operand.shape[mode])
+        return repeated(fibres, 0, self.step, self.length)
 
 
 def _runs(shape: Shape, mode: int, count: int) -> tuple[int, list[Box]]:

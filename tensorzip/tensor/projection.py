@@ -1,14 +1,16 @@
 """An operand against a given model: its core on given factors, and what a model leaves over."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from functools import partial
 
 from tensorzip.core.arguments import check_choice
 from tensorzip.core.regions import Box, Shape
 from tensorzip.errors import ArgumentError
 from tensorzip.tensor.arrays import Array, Precision, cast, replaced, zeros
 from tensorzip.tensor.models import Model
-from tensorzip.tensor.operand import Operand, Planes, cut
+from tensorzip.tensor.operand import Operand
+from tensorzip.tensor.slabs import Planes
 
 RESIDUAL_PIECE = 1 << 20
 """A residual's pieces are larger than others, as each is reconstructed from the core anew."""
@@ -36,27 +38,24 @@ def residual(tensor: Array | Operand, models: Sequence[Model]) -> Operand:
     operand = Operand.of(tensor)
     if not models:
         return operand
+    subtract = partial(_less_models, tuple(models))
+    if not operand.fits_in_memory({}):
+        return operand.computed(subtract, {})
+    return operand.holding([slab for _, slab in operand.over_slabs(subtract)], {})
+
+
+def _less_models(models: Sequence[Model], operand: Operand, rows: slice, slab: Planes) -> Planes:
     precision = max(model.precision for model in models)
 
-    def subtracted(plane: Array, number: int, steps: Shape, start: int) -> Array:
+    def subtracted(plane: Array, number: int, steps: Shape) -> Array:
         result = zeros(plane.shape, precision, plane)
 
         def fill(box: Box) -> None:
-            place = replaced(box, 0, slice(start + box[0].start, start + box[0].stop))
+            place = replaced(box, 0, slice(rows.start + box[0].start, rows.start + box[0].stop))
             parts = (model.reconstruct_plane(number, steps, place, precision) for model in models)
             result[box] = cast(plane[box], precision) - sum(parts)
 
-        list(operand.spread(fill, cut(plane, least=RESIDUAL_PIECE)[1]))
+        list(operand.spread(fill, operand.cut(plane.shape, least=RESIDUAL_PIECE)[1]))
         return result
 
-    def slabs() -> Iterator[Planes]:
-        for rows, planes in operand.read():
-            yield [
-                subtracted(plane, number, operand.plane_steps[number], rows.start)
-                for number, plane in enumerate(planes)
-            ]
-
-    if not operand.fits_in_memory({}):
-        return operand.derived(slabs, {}, operand.one_slab)
-    kept = list(slabs())
-    return operand.derived(lambda: kept, {}, len(kept) == 1)
+    return list(map(subtracted, slab, range(len(slab)), operand.plane_steps))

@@ -2,15 +2,16 @@
 
 import functools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from tensorzip.tensor.arrays import Array, beside, cast, namespace, zeros
+from tensorzip.tensor.arrays import Array, beside, cast, namespace
 from tensorzip.tensor.operand import Operand
 from tensorzip.tensor.products import fibre_matrix
 from tensorzip.tensor.repeats import plane_factor, repeated
+from tensorzip.tensor.slabs import Planes
 
 LONG_AXIS = 2048
 """No Gram matrix is formed on an axis longer than this, unless its factor is nearly as large."""
@@ -20,6 +21,9 @@ GRAM_RESOLUTION = 1e-12
 """A float64 Gram matrix loses the vectors whose eigenvalues are below this share of the first."""
 ROUGH, EXACT = 1e6, 10.0
 """One Cholesky pass leaves columns off orthonormal by ε times such a condition number squared."""
+
+Parts = dict[int, Array]
+"""Planes that have the same step along a mode share one entry, with that step as its key."""
 
 
 class Subspace(NamedTuple):
@@ -113,23 +117,47 @@ def _widened(start: Array | None, length: int, width: int, like: Array) -> Array
 def _by_svd(operand: Operand, mode: int, rank: int) -> Subspace:
     """Take the SVD of a matrix that has the unfolding's left singular vectors, kept small by QR."""
     xp, length = namespace(operand.like), operand.shape[mode]
-    rows = zeros((0, length), "float64", operand.like)
-    for step, fibres in _over_fibres(operand, mode, lambda fibres, _: fibres):
-        rows = xp.concat([rows, repeated(fibres, 0, step, length).T])
-        if rows.shape[0] > length:
-            rows = xp.linalg.qr(rows)[1]
+    groups = operand.over_groups(
+        functools.partial(_triangle_of_slab, mode), _triangle_of_group, lambda _: 2 * length**2
+    )
+    rows = _triangle(groups)
     vectors, values, _ = xp.linalg.svd(rows.T, full_matrices=False)
     if vectors.shape[1] < rank:
         vectors = orthonormal(_widened(vectors, length, rank, vectors))
     return Subspace(vectors[:, :rank], values[: min(rank, values.shape[0])] ** 2)
 
 
+def _triangle_of_slab(mode: int, operand: Operand, rows: slice, slab: Planes) -> Array:
+    length = operand.shape[mode]
+    pieces = _over_fibres(operand, slab, mode, lambda fibres, _: fibres, length)
+    return _triangle(repeated(fibres, 0, step, length).T for step, fibres in pieces)
+
+
+def _triangle_of_group(operand: Operand, group: list[tuple[slice, Array]]) -> Array:
+    return _triangle(triangle for _, triangle in group)
+
+
+def _triangle(matrices: Iterable[Array]) -> Array:
+    """Stack the matrices, and keep no more rows than columns by taking the R of a QR."""
+    rows = None
+    for matrix in matrices:
+        xp = namespace(matrix)
+        rows = matrix if rows is None else xp.concat([rows, matrix])
+        if rows.shape[0] > rows.shape[1]:
+            rows = xp.linalg.qr(rows)[1]
+    return rows
+
+
 def _gram(operand: Operand, mode: int) -> Array:
     length = operand.shape[mode]
-    sums = _summed(_over_fibres(operand, mode, lambda fibres, _: fibres @ fibres.T))
+    sums = _sum_over_fibres(operand, mode, _gram_of, length)
     return sum(
         repeated(repeated(gram, 0, step, length), 1, step, length) for step, gram in sums.items()
     )
+
+
+def _gram_of(fibres: Array, step: int) -> Array:
+    return fibres @ fibres.T
 
 
 def _times(gram: Array, basis: Array) -> Array:
@@ -141,32 +169,69 @@ def _times_gram(operand: Operand, mode: int, basis: Array) -> Array:
     bases = {
         s[mode]: cast(plane_factor(basis, s[mode]), operand.precision) for s in operand.plane_steps
     }
-    sums = _summed(
-        _over_fibres(operand, mode, lambda fibres, step: fibres @ (fibres.T @ bases[step]))
-    )
+    function = functools.partial(_times_gram_of, bases)
+    sums = _sum_over_fibres(operand, mode, function, basis.shape[1])
     return sum(repeated(total, 0, step, operand.shape[mode]) for step, total in sums.items())
 
 
-def _summed(parts: Iterator[tuple[int, Array]]) -> dict[int, Array]:
-    sums: dict[int, Array] = {}
+def _times_gram_of(bases: Parts, fibres: Array, step: int) -> Array:
+    return fibres @ (fibres.T @ bases[step])
+
+
+def _sum_over_fibres(
+    operand: Operand, mode: int, function: Callable[[Array, int], Array], width: int
+) -> Parts:
+    """Sum `function`, which gives `width` columns, of each piece's fibres and their step."""
+    groups = operand.over_groups(
+        functools.partial(_sum_of_slab, mode, function, width),
+        _sum_of_group,
+        lambda _: 2 * operand.shape[mode] * width,
+    )
+    sums = _summed(part for group in groups for part in group.items())
+    return {step: cast(total, "float64") for step, total in sums.items()}
+
+
+def _sum_of_slab(
+    mode: int,
+    function: Callable[[Array, int], Array],
+    width: int,
+    operand: Operand,
+    rows: slice,
+    slab: Planes,
+) -> Parts:
+    return _summed(_over_fibres(operand, slab, mode, function, width))
+
+
+def _sum_of_group(operand: Operand, group: list[tuple[slice, Parts]]) -> Parts:
+    return _summed(part for _, sums in group for part in sums.items())
+
+
+def _summed(parts: Iterable[tuple[int, Array]]) -> Parts:
+    """Add in float64. No part is changed, as a cluster may need it for a second attempt."""
+    sums: Parts = {}
+    owned = set()
     for step, part in parts:
-        if step in sums:
-            sums[step] += part
-        else:
-            sums[step] = cast(part, "float64")
+        if step not in sums:
+            sums[step] = part
+            continue
+        if step not in owned:
+            xp = namespace(part)
+            sums[step] = xp.astype(sums[step], xp.float64)
+            owned.add(step)
+        sums[step] += part
     return sums
 
 
 def _over_fibres(
-    operand: Operand, mode: int, function: Callable[[Array, int], Array]
+    operand: Operand, slab: Planes, mode: int, function: Callable[[Array, int], Array], width: int
 ) -> Iterator[tuple[int, Array]]:
     """For each piece's fibres, yield their plane's step along `mode` and `function` of the two."""
     # A piece must be several times larger than its result, or adding those up takes over.
-    least = operand.shape[mode] * min(3 * operand.shape[mode], (1 << 22) // operand.shape[mode])
-    for _, planes in operand.read():
-        for plane, steps in zip(planes, operand.plane_steps, strict=True):
+    length = operand.shape[mode]
+    least = min(length * min(3 * length, 8 * width), 1 << 22)
+    for plane, steps in zip(slab, operand.plane_steps, strict=True):
 
-            def run(piece: Array, step: int = steps[mode]) -> tuple[int, Array]:
-                return step, function(fibre_matrix(piece, mode), step)
+        def run(piece: Array, step: int = steps[mode]) -> tuple[int, Array]:
+            return step, function(fibre_matrix(piece, mode), step)
 
-            yield from operand.map_pieces(run, plane, steps, mode, least)
+        yield from operand.map_pieces(run, plane, steps, mode, least)

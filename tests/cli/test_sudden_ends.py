@@ -87,7 +87,7 @@ def test_output_to_a_closed_stream_is_a_failure():
     assert result.returncode and "standard output" in result.stderr
 
 
-@pytest.mark.parametrize("step", ["lazy_boxes", "_submit"])
+@pytest.mark.parametrize("step", ["lazy_boxes", "feed"])
 def test_a_lost_scheduler_gives_one_line(run, monkeypatch, step):
     np.save("a.npy", volume())
     with distributed.LocalCluster(
@@ -102,7 +102,7 @@ def test_a_lost_scheduler_gives_one_line(run, monkeypatch, step):
 
         def lose_scheduler(workers, *arguments):
             cluster.close()
-            wait_for(lambda: workers.client.status != "running")
+            wait_for(lambda: workers.scheduler.client.status != "running")
             return proceed(workers, *arguments)
 
         monkeypatch.setattr(ClusterWorkers, step, lose_scheduler)

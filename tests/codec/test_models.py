@@ -19,7 +19,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tensorzip
-from tensorzip.encoder import fixed_rank
+from tensorzip.encoder import model_coding, model_fitting
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -119,16 +119,17 @@ def test_a_model_that_no_quantiser_resolves_gives_a_note_and_a_sound_file(quanti
 def test_a_model_can_be_fitted_in_slabs(holes, loss, monkeypatch):
     array, _ = Case((40, 20, 24), holes=holes).build()
     held = round_trip(array, ranks=5)[1]
-    monkeypatch.setattr(fixed_rank, "SLAB_SAMPLES", 5000)
+    monkeypatch.setattr(model_fitting, "HELD_SAMPLES", 5000)
+    monkeypatch.setattr(model_fitting, "SLAB_SAMPLES", 5000)
     monkeypatch.setattr("tensorzip.storage.spool.MEMORY_BYTES", 1000)
     assert round_trip(array, ranks=5)[1].psnr > held.psnr - loss
 
 
 @pytest.mark.parametrize("factor", [0, 0.01, 100])
 def test_a_wrong_forecast_of_the_error_costs_neither_quality_nor_size(factor, monkeypatch):
-    array, forecast = np.load("samples/pines.npy")[:40, :40], fixed_rank.fit_error
+    array, forecast = np.load("samples/pines.npy")[:40, :40], model_coding.fit_error
     size = len(tensorzip.compress(array, ranks=6))
-    monkeypatch.setattr(fixed_rank, "fit_error", lambda *given: factor * forecast(*given))
+    monkeypatch.setattr(model_coding, "fit_error", lambda *given: factor * forecast(*given))
     finest, ours = (round_trip(array, ranks=6, **each)[1] for each in (FINEST, {}))
     assert_costs_little(ours.psnr, finest.psnr, 2)
     assert len(tensorzip.compress(array, ranks=6)) < 1.03 * size

@@ -1,10 +1,14 @@
 import io
 import os
+import pickle
 import socket
 import subprocess
 import sys
 import tracemalloc
-from contextlib import ExitStack
+from collections import Counter
+from contextlib import ExitStack, contextmanager
+from itertools import islice, repeat
+from operator import length_hint
 from pathlib import Path
 
 import dask.array as da
@@ -18,14 +22,29 @@ from encoder.clips import codings, panning
 
 import tensorzip
 from tensorzip.core.settings import Settings
+from tensorzip.encoder import model_fitting
 from tensorzip.encoder import partitioning as cutting
 from tensorzip.encoder.job import encode
 from tensorzip.formats import open_source
 from tensorzip.parallel import cluster as cluster_module
 from tensorzip.parallel.cluster import cluster_workers
+from tensorzip.parallel.scheduler import Scheduler
 from tensorzip.parallel.workers import LazyBox, Workers
+from tensorzip.storage.file_array import FileArray
 
 SAMPLES = Path(__file__).parents[2] / "samples"
+
+
+@contextmanager
+def worker_process(address, folder, threads=1):
+    command = [sys.executable, "-m", "distributed.cli.dask_worker", address, "--no-nanny"]
+    command += ["--host", "127.0.0.1", "--nthreads", str(threads), "--no-dashboard"]
+    command += ["--dashboard-address", "127.0.0.1:0", "--local-directory", str(folder)]
+    with subprocess.Popen(command, cwd=folder, stderr=subprocess.DEVNULL) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
 
 
 @pytest.fixture(scope="module")
@@ -44,12 +63,7 @@ def cluster(tmp_path_factory):
         )
         address, processes = scheduler.scheduler_address, {}
         for _ in range(2):
-            command = [sys.executable, "-m", "distributed.cli.dask_worker", address]
-            command += ["--host", "127.0.0.1", "--nthreads", "1", "--no-nanny", "--no-dashboard"]
-            command += ["--dashboard-address", "127.0.0.1:0", "--local-directory", str(folder)]
-            process = subprocess.Popen(command, cwd=folder, stderr=subprocess.DEVNULL)
-            cleanup.callback(process.wait)
-            cleanup.callback(process.kill)
+            process = cleanup.enter_context(worker_process(address, folder))
             processes[process.pid] = process
         with distributed.Client(address, set_as_default=False) as client:
             client.wait_for_workers(2, timeout=60)
@@ -109,6 +123,90 @@ def test_a_file_that_workers_do_not_see_is_sent(address, data, tmp_path, monkeyp
     path = "/proc/self/cwd/a.npy"  # Another file for each process, as on another machine.
     with cluster_workers(address, 1) as workers:
         assert encoded(path, workers, psnr=45) == encoded(path, Workers(), psnr=45)
+
+
+@pytest.fixture
+def small_slabs(monkeypatch):
+    """The data's model is fitted in 13 slabs."""
+    monkeypatch.setattr(model_fitting, "HELD_SAMPLES", 100_000)
+    monkeypatch.setattr(model_fitting, "SLAB_SAMPLES", 30_000)
+
+
+@pytest.fixture
+def traffic(monkeypatch):
+    """The bytes of the tasks that the client sends, and of the results that it fetches."""
+    counts, submit, results = Counter(), Scheduler.submit, Scheduler.results
+
+    def counted_submit(scheduler, parcel):
+        counts["sent"] += len(parcel.pickled)
+        return submit(scheduler, parcel)
+
+    def counted_results(scheduler, futures):
+        found = results(scheduler, futures)
+        counts["fetched"] += len(pickle.dumps(found))
+        return found
+
+    monkeypatch.setattr(Scheduler, "submit", counted_submit)
+    monkeypatch.setattr(Scheduler, "results", counted_results)
+    return counts
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"max_iter": 1}, {"model": "hosvd"}, {"model": "cp", "max_iter": 1}, {"tile": 40}],
+    ids=["hooi", "hosvd", "cp", "tiles"],
+)
+def test_workers_fit_models_from_their_own_slabs(
+    address, data, small_slabs, options, tmp_path, monkeypatch
+):
+    np.save(path := tmp_path / "a.npy", data)
+    local = encoded(path, Workers(1), ranks=6, **options)
+    assert encoded(path, Workers(3), ranks=6, **options) == local
+    read, samples = FileArray.__getitem__, []
+
+    def counted(array, box):
+        samples.append(read(array, box).size)
+        return read(array, box)
+
+    monkeypatch.setattr(FileArray, "__getitem__", counted)
+    with cluster_workers(address, 1) as workers:
+        assert encoded(path, workers, ranks=6, **options) == local
+    assert sum(samples) < data.size / 100
+
+
+def test_a_dask_array_stays_on_the_workers(address, traffic, monkeypatch):
+    monkeypatch.setattr(model_fitting, "SLAB_SAMPLES", 400_000)
+    monkeypatch.setattr(model_fitting, "HELD_SAMPLES", 1_000_000)
+    noise = da.random.default_rng(0).normal(size=(64, 200, 200), chunks=(32, 200, 200))
+    lazy = noise + np.arange(200)
+    options = {"ranks": 2, "model": "hosvd"}
+    remote = tensorzip.compress(lazy, scheduler=address, **options)
+    assert traffic.total() < lazy.nbytes / 10
+    assert remote == tensorzip.compress(lazy.compute(), **options)
+
+
+def test_an_array_that_all_tasks_need_is_sent_once(address, traffic):
+    def task(model, index):
+        return model[index], os.getpid()
+
+    model = np.arange(100_000.0)
+    with cluster_workers(address, 1) as workers:
+        values, processes = zip(*workers.map(task, repeat(model), range(20)), strict=True)
+    assert values == tuple(range(20)) and len(set(processes)) == 2
+    assert traffic["sent"] < 2.1 * model.nbytes
+
+
+def test_work_in_flight_grows_when_a_worker_joins(address, monkeypatch, tmp_path):
+    monkeypatch.setattr("tensorzip.parallel.scheduler.CENSUS_SECONDS", 0)
+    numbers = iter(range(1000))
+    with cluster_workers(address, 1) as workers:
+        results, client = workers.map(abs, numbers), workers.scheduler.client
+        assert next(results) == 0 and 1000 - length_hint(numbers) == 2 * 2 + 2
+        with worker_process(address, tmp_path, threads=30):
+            client.wait_for_workers(3, timeout=60)
+            assert list(islice(results, 9)) == list(range(1, 10))
+            assert 1000 - length_hint(numbers) >= 2 * 32 + 2
+            results.close()
 
 
 def test_video(address):
@@ -175,7 +273,7 @@ def test_dask_arrays_that_cannot_be_stored():
 
 
 def test_wrong_addresses(data, monkeypatch):
-    monkeypatch.setattr(cluster_module, "CONNECT_SECONDS", 0.2)
+    monkeypatch.setattr("tensorzip.parallel.scheduler.CONNECT_SECONDS", 0.2)
     with socket.socket() as ours:
         ours.bind(("127.0.0.1", 0))  # Bound but not listening, so it refuses.
         with pytest.raises(tensorzip.TensorzipError, match="no Dask scheduler answers"):
@@ -194,8 +292,8 @@ def test_a_worker_dies_with_plans_on_it(cluster, data, monkeypatch):
         plans = keep(workers, *arguments)
         workers.nearby(type, plans)
         if not killed:
-            (holder, *_), *_ = workers.client.who_has(plans).values()
-            killed.append(processes[workers.client.run(os.getpid)[holder]])
+            (holder, *_), *_ = workers.scheduler.client.who_has(plans).values()
+            killed.append(processes[workers.scheduler.client.run(os.getpid)[holder]])
             killed[0].kill()
             killed[0].wait()
         return plans

@@ -33,4 +33,4 @@ def memory(request, monkeypatch):
     """Runs a test a second time with limits so low that small tensors take the large ones' path."""
     if request.param == "out of core":
         monkeypatch.setattr(arrays, "HOST_LIMITS", arrays.Limits(piece=2000, kept=4000))
-        monkeypatch.setattr("tensorzip.tensor.operand.TASK_SAMPLES", 2000)
+        monkeypatch.setattr("tensorzip.tensor.slabs.TASK_SAMPLES", 2000)

@@ -1,8 +1,10 @@
 """Slabs and planes give the same results as the dense tensor that they stand for."""
 
 import dataclasses
+import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import array_api_strict
 import numpy as np
@@ -10,7 +12,18 @@ import pytest
 
 from tensorzip.core.regions import whole
 from tensorzip.errors import ArgumentError
-from tensorzip.tensor import Operand, arrays, cp_als, hooi, hosvd, project, residual
+from tensorzip.parallel.workers import Workers
+from tensorzip.tensor import (
+    Operand,
+    arrays,
+    cp_als,
+    hooi,
+    hosvd,
+    incremental_hooi,
+    project,
+    residual,
+)
+from tensorzip.tensor.slabs import LazySlab
 
 DECOMPOSITIONS = {
     "hosvd": lambda tensor: hosvd(tensor, 3),
@@ -81,6 +94,28 @@ def test_threads_change_no_bit(low_rank, memory, decompose):
     with ThreadPoolExecutor(3) as pool:
         threaded = decompose(dataclasses.replace(operand, map=pool.map))
     np.testing.assert_array_equal(threaded.reconstruct(), decompose(operand).reconstruct())
+
+
+@pytest.mark.parametrize("frames", [1, 5])
+@pytest.mark.parametrize(
+    "decompose",
+    [*DECOMPOSITIONS.values(), lambda tensor: incremental_hooi(tensor, 4, 2)],
+    ids=[*DECOMPOSITIONS, "blocks"],
+)
+def test_lazy_slabs_are_read_by_workers(low_rank, error, memory, decompose, frames, monkeypatch):
+    monkeypatch.setattr("tensorzip.tensor.slabs.GROUP_SLABS", 4)
+    dense, readers = low_rank((24, 30, 32), (6, 6, 6), noise=0.1), set()
+
+    def load(start):
+        readers.add(threading.current_thread())
+        return [dense[start : start + frames]]
+
+    lazy = [LazySlab(min(frames, 24 - i), partial(load, i)) for i in range(0, 24, frames)]
+    model = decompose(Operand(dense.shape, lambda: lazy, workers=Workers(3)))
+    assert readers and threading.current_thread() not in readers
+    assert error(model, dense) == pytest.approx(1 - model.fits[-1], rel=0.002)
+    alone = decompose(Operand(dense.shape, lambda: lazy, workers=Workers(1)))
+    np.testing.assert_array_equal(model.reconstruct(), alone.reconstruct())
 
 
 @each
