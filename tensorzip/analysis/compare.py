@@ -12,7 +12,7 @@ import numpy as np
 
 from tensorzip.analysis.frame_errors import FrameErrors
 from tensorzip.analysis.originals import Layer, Original
-from tensorzip.analysis.pairing import Pairing, Piece, counterpart, pieces, wrong_original
+from tensorzip.analysis.pairing import Pairing, Piece, counterparts, pieces, wrong_original
 from tensorzip.codec.distortion import add_to, error_table
 from tensorzip.codec.holes import storable_fills
 from tensorzip.container.reader import Container
@@ -46,9 +46,10 @@ def compare(
     worst: list[tuple[tuple[float, ...], FrameErrors]] = []
     with Archive(container, workers) as archive:
         archive.check_other_records()
+        numbers = counterparts(source, container.description.variables)
         for index, stored in enumerate(container.summaries):
             variable = container.description.variables[index]
-            number = counterpart(source, variable)
+            number = numbers[index]
             found = source.description.variables[number]
             # A .tzp does not say whether it is for viewing, and one of version 1 has no units.
             variable = replace(

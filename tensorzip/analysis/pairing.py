@@ -1,6 +1,6 @@
 """A variable's original and decoded samples, read side by side, and the errors between them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, zip_longest
 from typing import NamedTuple
 
@@ -88,13 +88,21 @@ def pieces(pair: SlabPair, variable: Variable, fills: np.ndarray) -> Iterator[Pi
             yield Piece(plane, place, original, errors, holes, None if is_empty else extrema)
 
 
-def counterpart(original: Source, variable: Variable) -> int:
-    """Find the index of the original's variable that `variable` was encoded from."""
-    candidates = original.description.variables
+def counterparts(original: Source, variables: Iterable[Variable]) -> list[int]:
+    """Find the index of the original's variable that each of these was encoded from."""
+    candidates, by_name = original.description.variables, dict[str, list[int]]()
     for index, other in enumerate(candidates):
-        other = other.with_length(other.shape[0] or variable.shape[0])
-        named = other.name == variable.name or len(candidates) == 1
-        if named and (other.plane_shapes, other.dtype, other.transposed) == (
+        by_name.setdefault(other.name, []).append(index)
+    # In version 1, the only variable has no name even if the original has others beside it.
+    data = [index for index, other in enumerate(candidates) if not other.exact]
+    only = [0] if len(candidates) == 1 else data if len(data) == 1 else []
+    return [_matching(each, candidates, by_name.get(each.name, only)) for each in variables]
+
+
+def _matching(variable: Variable, candidates: Sequence[Variable], indices: list[int]) -> int:
+    for index in indices:
+        other = candidates[index].with_length(candidates[index].shape[0] or variable.shape[0])
+        if (other.plane_shapes, other.dtype, other.transposed) == (
             variable.plane_shapes,
             variable.dtype,
             variable.transposed,

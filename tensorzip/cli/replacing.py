@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from tensorzip import formats
@@ -27,7 +28,7 @@ def check_folder(new: Path, old: Path) -> None:
     """A folder is replaced only where all that is in it is part of an earlier such output."""
     if not is_folder(new):
         raise OutputError(f"{old} is a folder; use --output-dir to write in it")
-    is_chunk = _chunks_of(old) if names.is_zarr(new) else lambda path: False
+    is_chunk = _chunks_of(old, new) if names.is_zarr(new) else lambda path: False
     for path in old.rglob("*"):
         part = path.relative_to(old)
         is_replaced = is_folder(new / part) if is_folder(path) else (new / part).is_file()
@@ -38,7 +39,14 @@ def check_folder(new: Path, old: Path) -> None:
             )
 
 
-def _chunks_of(folder: Path) -> Callable[[Path], bool]:
+def _chunks_of(old: Path, new: Path) -> Callable[[Path], bool]:
+    """The test for the parts of those Zarr arrays that the new output has too."""
     from tensorzip.formats.hdf import zarr_store
 
-    return zarr_store.parts_of(folder) if zarr_store.is_array(folder) else lambda path: False
+    @cache
+    def test_in(folder: Path) -> Callable[[Path], bool]:
+        if zarr_store.is_array(folder) and names.is_zarr(new / folder.relative_to(old)):
+            return zarr_store.parts_of(folder)
+        return (lambda path: False) if folder == old else test_in(folder.parent)
+
+    return lambda path: test_in(path.parent)(path)

@@ -204,6 +204,8 @@ class Source:
     """The geometry that a conversion brought along from another format."""
     was_lossy: bool = False
     """Its file was coded with loss, and so is far smaller than its exact samples can be made."""
+    is_one_quantity: bool = False
+    """All its data have the same units, as the levels of a pyramid do."""
     altered: bool = False
     """Its samples may differ from the original's, so a stored maximum or checksum may be false."""
     loss: str = ""

@@ -43,8 +43,11 @@ class Selection:
         variables = dict(enumerate(description.variables))
         names = [each.name for each in description.variables]
         named = [find_variable(names, name) for name in self.variables] or list(variables)
+        chosen = set(named)
         has_data = not all(variables[index].exact for index in named)
-        kept = {i: each for i, each in variables.items() if i in named or (each.exact and has_data)}
+        kept = {
+            i: each for i, each in variables.items() if i in chosen or (each.exact and has_data)
+        }
         if not kept or not self.is_cropped:
             return {index: tuple(map(range, each.shape)) for index, each in kept.items()}
         ranked = sorted(

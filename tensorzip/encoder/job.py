@@ -80,7 +80,8 @@ class _Job:
         self._notes: list[str] = []
         self._choices: list[str] = []
         self._worst: list[tuple[Variable, Worst]] = []
-        if len(self._lossy) > 1 and (settings.rmse or settings.max_error) and not settings.rules:
+        are_unlike = len(self._lossy) > 1 and not source.is_one_quantity
+        if are_unlike and (settings.rmse or settings.max_error) and not settings.rules:
             names = listing(self._variables[index].name for index in self._lossy)
             flag = "--rmse" if settings.rmse else "--max-error"
             raise ArgumentError(

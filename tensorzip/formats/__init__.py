@@ -32,7 +32,7 @@ _SHARED_SUFFIXES = (".ts", ".mts", ".mat", ".hdf", ".cdf", ".264", ".265")
 
 
 def open_source(path: str | Path, options: ReadOptions = _READ_DEFAULTS) -> OpenedSource:
-    """Open a file, a folder of slices, a glob of slices or a Zarr array."""
+    """Open a file, a folder of slices, a glob of slices or a Zarr store."""
     path = Path(path)
     found = _input_format(path, options)
     source = found.functions().read(path, options) if found else _read_unknown(path, options)
@@ -62,9 +62,9 @@ def is_input(path: Path) -> bool:
     """Whether a walk through a tree should take `path` as one input."""
     if path.is_dir():
         from tensorzip.formats import images
-        from tensorzip.formats.hdf.zarr_store import comes_back_the_same
+        from tensorzip.formats.hdf.zarr_groups.listing import is_one_input
 
-        return comes_back_the_same(path) if names.is_zarr(path) else images.is_stack(path)
+        return is_one_input(path) if names.is_zarr(path) else images.is_stack(path)
     found = registry.by_name(path)
     if found is registry.PAIR:
         # The header stands for the pair. Without its samples it is a file like any other.

@@ -57,7 +57,7 @@ def converted(
         for number in _NO_ROOM:
             if os.strerror(number) in str(error):
                 raise OSError(number, os.strerror(number)) from error
-        if same:
+        if own == target.name:
             message = f"the stored {own} metadata is not valid ({reason(error)}); {SAMPLES_HINT}"
             raise DamagedError(message) from error
         message = f"this cannot be written as {target.name} ({reason(error)})"
@@ -141,9 +141,9 @@ def _choose(source: Source, origin: Format, target: Format, notes: list[str]) ->
         raise OutputError(
             f"this output holds one array and there are several "
             f"({listing(v.name for v in variables)}); pick one with --variable, "
-            "or write a .npz, .h5 or .nc file"
+            "or write a .npz, .h5, .nc or .zarr"
         )
-    notes.append(f"only {variables[data[0]].name} is written; .npz, .h5 and .nc hold several")
+    notes.append(f"only {variables[data[0]].name} is written; .npz, .h5, .nc and .zarr hold all")
     return data
 
 

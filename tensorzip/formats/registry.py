@@ -196,7 +196,7 @@ HDF5 = Format(
     scale="kept",
     takes_geometry=True,
     has_metadata=True,
-    includes=("netcdf",),
+    includes=("netcdf", *names.ZARR_GROUP_FORMATS),
 )
 
 
@@ -216,13 +216,14 @@ NETCDF = Format(
     scale="kept",
     takes_geometry=True,
     has_metadata=True,
+    includes=names.ZARR_GROUP_FORMATS,
 )
 
 
 def _zarr() -> Functions:
-    from tensorzip.formats.hdf import zarr, zarr_store
+    from tensorzip.formats.hdf import zarr_kinds
 
-    return Functions(zarr.read, zarr.write, paths=zarr_store.paths)
+    return Functions(zarr_kinds.read, zarr_kinds.write, paths=zarr_kinds.paths)
 
 
 ZARR = Format(
@@ -230,9 +231,24 @@ ZARR = Format(
     _zarr,
     (".zarr",),
     several_files=True,
+    several_variables=True,
     scale="kept",
     takes_geometry=True,
     has_metadata=True,
+    includes=("hdf5", "netcdf", *names.ZARR_GROUP_FORMATS),
+)
+
+
+def _ome_zarr() -> Functions:
+    from tensorzip.formats.hdf.zarr_groups import writer
+
+    return _zarr()._replace(geometry=writer.geometry)
+
+
+# The suffix stands for Zarr, whose reader tells which kind a store is.
+ZARR_GROUP = ZARR._replace(name=names.ZARR_GROUP, suffixes=(), choose_suffix=lambda *_: ".zarr")
+OME_ZARR = ZARR_GROUP._replace(
+    name=names.OME_ZARR, functions=_ome_zarr, has_main_variable=True, gives_geometry=True
 )
 
 
@@ -314,6 +330,8 @@ FORMATS = (
     MGH,
     MRC,
     ZARR,
+    ZARR_GROUP,
+    OME_ZARR,
     IMAGES,
     VIDEO,
     OPAQUE,

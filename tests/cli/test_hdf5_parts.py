@@ -126,7 +126,7 @@ def test_a_zarr_group_in_a_tree_is_the_same_store(run, version):
     zarr.consolidate_metadata("in/a.zarr")
     run("encode in --recursive --lossless --output-dir packed")
     run("decode packed --recursive --output-dir back")
-    assert Path("packed/a.zarr/0.tzp").is_file()
+    assert Path("packed/a.zarr.tzp").is_file()
     old, new = (
         {p.relative_to(top): p.read_bytes() for p in Path(top).rglob("*") if p.is_file()}
         for top in ("in", "back")

@@ -175,11 +175,3 @@ def test_a_repeated_variable_option_keeps_each(run, name):
         assert back.files == ["T", "U"]
         assert all(psnr(arrays[key], back[key]) >= 40 for key in back.files)
     assert json.loads(run(f"stats three.tzp {name} --json").stdout)["measured"]
-
-
-def test_a_zarr_group_takes_one_variable_and_stats_finds_it_again(run):
-    arrays = {key: (("z", "y", "x"), volume(seed=seed)) for seed, key in enumerate("TU")}
-    xarray.Dataset(arrays).to_zarr("g.zarr", consolidated=False)
-    assert "one --variable" in run("encode g.zarr --variable T --variable U", 1).stderr
-    run("encode g.zarr --variable U --lossless")
-    assert json.loads(run("stats g.tzp g.zarr --json").stdout)["rmse"] == 0

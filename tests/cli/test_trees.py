@@ -142,7 +142,7 @@ def test_a_zarr_group_is_the_same_store(run, version, where):
     group.create_array("wide", shape=(1, 266), dtype="c8", chunks=(1, 1))[0, 264] = 1j
     for name in ("notes.txt", "2024/01", "c/0/notes.txt"):
         put(f"{where}/0/{name}")
-    assert "zarr" in round_trip(run)[1].values()
+    assert list(round_trip(run)[1].values()) == ["zarr-group"]
     back = zarr.open_group(f"back{where[5:]}", mode="r")
     assert (back.attrs["multiscales"], back["labels"].attrs["labels"]) == ([1], [])
     assert np.array_equal(back["0"][:], volume())

@@ -130,10 +130,7 @@ def test_an_array_of_an_xarray_store(tmp_path, version):
     data = xarray.Dataset({"t": (("a", "b"), noise((9, 9), "f4"))})
     encoding = {"t": {"_FillValue": -5.0}}
     data.to_zarr(tmp_path / "a.zarr", zarr_format=version, encoding=encoding, consolidated=False)
-    assert not formats.is_input(tmp_path / "a.zarr")
-    with pytest.raises(InputError, match=r"group.*: t"):
-        Decoded(tmp_path / "a.zarr")
-    variable = Decoded(tmp_path / "a.zarr", variables=("t",)).variable
+    variable = Decoded(tmp_path / "a.zarr/t").variable
     assert (variable.axes, variable.fill_values) == (("a", "b"), (-5,))
 
 

@@ -106,6 +106,10 @@ def write_volumes(folder):
         folder / "old.zarr", data=waves((6, 24, 32)), chunks=(4, 24, 16), zarr_format=2
     )
     zarr.create_array(folder / "shards.zarr", data=values, chunks=(3, 6, 8), shards=(6, 12, 8))
+    group = zarr.open_group(folder / "group.zarr", zarr_format=2)
+    group.create_array("field", data=values, attributes={"_ARRAY_DIMENSIONS": list("tyx")})
+    group.create_array("t", data=np.arange(6), attributes={"_ARRAY_DIMENSIONS": ["t"]})
+    zarr.consolidate_metadata(folder / "group.zarr")
     with netCDF4.Dataset(folder / "classic.nc", "w", format="NETCDF3_CLASSIC") as file:
         for name, length in zip("tyx", (None, 12, 16), strict=True):
             file.createDimension(name, length)

@@ -34,6 +34,8 @@ class Array:
     """Its values stand for categories or coordinates, whatever its attributes say."""
     samples: BoxReader | None = None
     """With these, a grid or a time is also known by its content."""
+    is_image: bool = False
+    """Its format lists it as an image. The images of a file that has any are all its data."""
 
     @property
     def size(self) -> int:
@@ -139,6 +141,16 @@ def attributes_for(variable: Variable) -> dict[str, Any]:
     if fills.size > 1:
         attributes["missing_value"] = fills[1:]
     return attributes
+
+
+def holds(dtype: np.dtype, fill: Any) -> bool:
+    """Whether a fill value, if there is one, means the same once it has the variable's type."""
+    if fill is None or dtype.kind not in "iuf":
+        return True
+    if isinstance(fill, str | bytes) or np.size(fill) != 1:
+        return False
+    with np.errstate(all="ignore"):
+        return np.array_equal(np.asarray(fill).astype(dtype), fill, equal_nan=True)
 
 
 def netcdf_fill(array: Array) -> Any:

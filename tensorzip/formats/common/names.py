@@ -14,6 +14,7 @@ PICTURE_SUFFIXES = (".png", ".pgm", ".ppm", ".pnm", ".pbm", *JPEG_SUFFIXES, ".bm
 SLICE_SUFFIXES = (*PICTURE_SUFFIXES, ".tif", ".tiff")
 PAIR_SUFFIXES = (".hdr", ".img", ".hdr.gz", ".img.gz")
 ZARR_DOCUMENTS = ("zarr.json", ".zarray", ".zgroup")
+ZARR_GROUP, OME_ZARR = ZARR_GROUP_FORMATS = ("zarr-group", "ome-zarr")
 SIZES_IN_NAME = re.compile(r"(?<!\d)\d+(?:x\d+){1,4}", re.IGNORECASE)
 GZIP_MAGIC = b"\x1f\x8b"
 
@@ -40,6 +41,13 @@ def is_glob(path: Path) -> bool:
 
 def is_zarr(folder: Path) -> bool:
     return any((folder / name).is_file() for name in ZARR_DOCUMENTS)
+
+
+def is_inside(name: str) -> bool:
+    """Whether a stored path, with / between its parts, stays inside the folder that it is from."""
+    parts = name.split("/")
+    is_plain = not {"", ".", ".."} & set(parts) and "\0" not in name
+    return is_plain and all(Path(part).name == part for part in parts)
 
 
 def is_tiff(name: str) -> bool:

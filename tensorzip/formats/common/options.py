@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 from tensorzip.core.regions import Shape
-from tensorzip.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -26,12 +25,6 @@ class ReadOptions:
     """A folder stands for its slices alone, as in a tree, where the rest has its own archives."""
     outside: bool = False
     """Files that the input points to may lie outside its folder."""
-
-    def one_variable(self, holder: str) -> str | None:
-        """The name that is given, for a `holder` whose arrays are encoded one at a time."""
-        if len(set(self.variables)) > 1:
-            raise InputError(f"{holder} takes one --variable at a time; run it once for each")
-        return self.variables[0] if self.variables else None
 
 
 @dataclass(frozen=True)

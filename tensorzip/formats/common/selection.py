@@ -31,7 +31,8 @@ def choose(arrays: Sequence[Array], options: ReadOptions) -> Choice:
     data = set(data_among(arrays))
     dropped = []
     if options.variables:
-        picked = {_pick(arrays, usable, name) for name in options.variables}
+        known = {array.name for array in usable}
+        picked = {n if n in known else _pick(arrays, usable, n) for n in options.variables}
         dropped, data = [a.name for a in usable if a.name in data - picked], picked
     left_out = set(dropped)
     usable = [array for array in usable if array.name not in left_out]
@@ -48,13 +49,17 @@ def choose(arrays: Sequence[Array], options: ReadOptions) -> Choice:
 
 
 def is_named_as_data(array: Array, options: ReadOptions) -> bool:
-    return any(name.lstrip("/") in (array.name, array.leaf) for name in options.as_data)
+    """Labels need their full name, since the levels of an image and of its labels share theirs."""
+    own = (array.name,) if array.is_code else (array.name, array.leaf)
+    return any(name.lstrip("/") in own for name in options.as_data)
 
 
 def data_among(arrays: Sequence[Array]) -> list[str]:
     """The arrays that are data where the user names none."""
-    marked = support.by_metadata(arrays)
     usable = [array for array in arrays if checks.fits_variable(array.shape, array.dtype)]
+    if images := [array.name for array in usable if array.is_image]:
+        return images
+    marked = support.by_metadata(arrays)
     plain = [array for array in usable if array.name not in marked]
     if len(arrays) > 1:
         plain = _measurements(plain, usable)

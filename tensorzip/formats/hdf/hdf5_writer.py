@@ -26,7 +26,7 @@ def write(source: Source, path: Path, options: WriteOptions) -> list[str]:
         return netcdf.write(source, path, options, "NETCDF4")
     notes: list[str] = []
     with scratch_file() as values:
-        tree = structure.load(source, values, notes)
+        tree = netcdf.tree_of(source, values, notes, for_netcdf=False)
         return notes + write_tree(source, tree, values, path)
 
 

@@ -6,7 +6,7 @@ from typing import BinaryIO
 import numpy as np
 
 from tensorzip.core.dataset import Source
-from tensorzip.formats.common import cf, skeleton
+from tensorzip.formats.common import cf, names, skeleton
 from tensorzip.formats.common.options import ReadOptions, WriteOptions
 from tensorzip.formats.common.sources import FileSource, scratch_file
 from tensorzip.formats.hdf import netcdf3, structure
@@ -42,10 +42,7 @@ def write(source: Source, path: Path, options: WriteOptions, model: str = "") ->
         return netcdf3.restore(source, kept, path)
     notes: list[str] = []
     with scratch_file() as values:
-        if kept:
-            tree = structure.fitted(netcdf3.stored_tree(source, kept, values), source)
-        else:
-            tree = structure.load(source, values, notes)
+        tree = tree_of(source, values, notes)
         _add_history(source, tree, values)
         if tree.get("model") == structure.BEYOND_NETCDF:
             from tensorzip.formats.hdf import hdf5_writer
@@ -55,6 +52,20 @@ def write(source: Source, path: Path, options: WriteOptions, model: str = "") ->
 
         netcdf_writer.write_tree(source, tree, values, path, model or tree.get("model", "NETCDF4"))
     return notes
+
+
+def tree_of(
+    source: Source, values: BinaryIO, notes: list[str], for_netcdf: bool = True
+) -> structure.Node:
+    """The groups and arrays of any source that has them, and else its variables alone."""
+    if source.description.format in names.ZARR_GROUP_FORMATS:
+        from tensorzip.formats.hdf.zarr_groups import files, to_tree
+
+        if files.are_stored(source):
+            return to_tree.tree_of(source, values, notes, for_netcdf)
+    if kept := skeleton.load(source):
+        return structure.fitted(netcdf3.stored_tree(source, kept, values), source)
+    return structure.load(source, values, notes)
 
 
 def _add_history(source: Source, tree: structure.Node, values: BinaryIO) -> None:

@@ -142,7 +142,7 @@ def _define_array(group: Any, array: OutputArray, axes: list[Any], unpacker: Unp
         endian = "big" if checks.is_big_endian(datatype) else "native"
     checks.check_stored(node.get("compression") in (None, *COMPRESSIONS), "netCDF compression")
     fill = attributes.pop("_FillValue", None)
-    is_misfit = isinstance(datatype, np.dtype) and not _holds(datatype, fill)
+    is_misfit = isinstance(datatype, np.dtype) and not cf.holds(datatype, fill)
     target = group.createVariable(
         node["name"].rpartition("/")[2],
         datatype,
@@ -163,16 +163,6 @@ def _define_array(group: Any, array: OutputArray, axes: list[Any], unpacker: Unp
     target.set_auto_chartostring(False)
     _set_attributes(target, attributes)
     return target
-
-
-def _holds(dtype: np.dtype, fill: Any) -> bool:
-    """Whether a fill value, if there is one, means the same once it has the variable's type."""
-    if fill is None or dtype.kind not in "iuf":
-        return True
-    if isinstance(fill, str | bytes) or np.size(fill) != 1:
-        return False
-    with np.errstate(all="ignore"):
-        return np.array_equal(np.asarray(fill).astype(dtype), fill, equal_nan=True)
 
 
 def _attributes(node: Node, unpacker: Unpacker) -> dict[str, Any]:

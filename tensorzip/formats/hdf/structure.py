@@ -160,7 +160,7 @@ class OutputArray:
             return
         parts: Iterable[np.ndarray] = map(unpacker.unpack, self.node["blocks"])
         if any(self.cuts) and self.node["blocks"]:
-            parts = [self._reduce(np.concatenate(list(parts)))]
+            parts = [reduced(np.concatenate(list(parts)), self.cuts, bool(self.node.get("bounds")))]
         yield from blocks.placed(parts, self.shape, self.chunks, scratch)
 
     def new_range(self, source: Source, old: Any) -> np.ndarray:
@@ -169,22 +169,23 @@ class OutputArray:
         variable = source.description.variables[self.index]
         return cf.actual_range(np.asarray(old), variable, (min(self.extremes), max(self.extremes)))
 
-    def _reduce(self, values: np.ndarray) -> np.ndarray:
-        """Floats are averaged like the samples, bounds are joined, and others are picked."""
-        for axis, cut in enumerate(self.cuts):
-            if cut is None:
-                continue
-            part, step = np.moveaxis(values, axis, 0)[cut.start : cut.stop], cut.step
-            firsts = np.arange(0, len(part), step)
-            counts = np.minimum(step, len(part) - firsts)
-            reduced = part[firsts]
-            if step > 1 and self.node.get("bounds") and values.shape[-1] == 2:
-                reduced[..., 1] = part[firsts + counts - 1][..., 1]
-            elif step > 1 and values.dtype.kind == "f":
-                sums = np.add.reduceat(part, firsts, dtype=np.float64)
-                reduced = (sums.T / counts).T.astype(values.dtype)
-            values = np.moveaxis(reduced, 0, axis)
-        return values
+
+def reduced(values: np.ndarray, cuts: tuple[range | None, ...], are_bounds: bool) -> np.ndarray:
+    """Floats are averaged like the samples, bounds are joined, and others are picked."""
+    for axis, cut in enumerate(cuts):
+        if cut is None:
+            continue
+        part, step = np.moveaxis(values, axis, 0)[cut.start : cut.stop], cut.step
+        firsts = np.arange(0, len(part), step)
+        counts = np.minimum(step, len(part) - firsts)
+        picked = part[firsts]
+        if step > 1 and are_bounds and values.shape[-1] == 2:
+            picked[..., 1] = part[firsts + counts - 1][..., 1]
+        elif step > 1 and values.dtype.kind == "f":
+            sums = np.add.reduceat(part, firsts, dtype=np.float64)
+            picked = (sums.T / counts).T.astype(values.dtype)
+        values = np.moveaxis(picked, 0, axis)
+    return values
 
 
 def output_arrays(tree: Node, source: Source) -> list[OutputArray]:

@@ -1,9 +1,11 @@
 """What the files of a local Zarr store say, read without the library."""
 
+import base64
 import json
 import operator
 import os
 import re
+import struct
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -20,8 +22,10 @@ _EXACT_CODECS = {
     "adler32", "blosc", "bytes", "bz2", "crc32", "crc32c", "fletcher32", "gzip", "lz4", "lzma",
     "sharding_indexed", "shuffle", "transpose", "zlib", "zstd",
 }  # fmt: skip
+OTHER_TYPE = np.dtype(object)
+"""It stands for the types that no variable has."""
 _CHUNK_KEY = re.compile(r"(c|\d+)([./]\d+)*")
-_FAULTS = (OSError, ValueError, LookupError, TypeError, AttributeError, ZeroDivisionError)
+FAULTS = (OSError, ValueError, LookupError, TypeError, AttributeError, ZeroDivisionError)
 
 
 def texts_in(folder: Path) -> dict[str, str]:
@@ -46,7 +50,7 @@ def attributes_of(documents: dict[str, Any]) -> dict[str, Any]:
 
 def is_array(folder: Path) -> bool:
     document = folder / "zarr.json"
-    with suppress(*_FAULTS):
+    with suppress(*FAULTS):
         return json.loads(document.read_bytes())["node_type"] == "array"
     return (folder / ".zarray").is_file() or document.is_file()
 
@@ -56,9 +60,7 @@ def comes_back_the_same(folder: Path) -> bool:
 
     A group may hold a copy of its arrays' documents, which other codecs would make false.
     """
-    if not is_array(folder):
-        return False
-    with suppress(*_FAULTS):
+    with suppress(*FAULTS):
         documents = documents_in(folder)
         array = array_of(folder.name, documents)
         fits = checks.fits_variable(array.shape, array.dtype)
@@ -112,10 +114,14 @@ def array_of(name: str, documents: dict[str, Any]) -> cf.Array:
     shape = tuple(map(int, main["shape"]))
     axes = main.get("dimension_names") or attributes.get("_ARRAY_DIMENSIONS") or ()
     named = len(axes) == len(shape) and all(isinstance(axis, str) and axis for axis in axes)
-    dtype, kind = np.dtype(object), main.get("dtype") or main["data_type"]
+    dtype, kind = OTHER_TYPE, main.get("dtype") or main["data_type"]
     with suppress(TypeError):  # NumPy does not know all of Zarr's types by their names.
         dtype = np.dtype(kind) if isinstance(kind, str) else dtype
-    return cf.Array(name, shape, dtype, attributes, tuple(axes) if named else ())
+    if isinstance(fill := attributes.get("_FillValue"), str) and dtype.kind == "f":
+        with suppress(ValueError, struct.error):  # xarray stores a double in base64.
+            attributes["_FillValue"] = struct.unpack("<d", base64.b64decode(fill))[0]
+    is_column = "encoding-type" in attributes  # AnnData marks the parts of its tables so.
+    return cf.Array(name, shape, dtype, attributes, tuple(axes) if named else (), is_column)
 
 
 def neighbours(folder: Path, most: int) -> list[cf.Array]:
@@ -123,14 +129,14 @@ def neighbours(folder: Path, most: int) -> list[cf.Array]:
     group, found = folder.parent, list[cf.Array]()
     if (group / ".zgroup").is_file() or (group / "zarr.json").is_file():
         for other in sorted(os.listdir(group))[:most]:
-            with suppress(*_FAULTS):
+            with suppress(*FAULTS):
                 found.append(array_of(other, documents_in(group / other)))
     return [array for array in found if array.name != folder.name]
 
 
 def is_label_image(folder: Path) -> bool:
     """OME-Zarr says so on the group that holds the levels of resolution."""
-    with suppress(*_FAULTS):
+    with suppress(*FAULTS):
         attributes = attributes_of(documents_in(folder.parent))
         return "image-label" in attributes.get("ome", attributes)
     return False
@@ -155,7 +161,7 @@ def parts_of(folder: Path) -> Callable[[Path], bool]:
         chunks = _outer_chunks(main)
         counts = [-(-n // side) for n, side in zip(main["shape"], chunks, strict=True)]
         is_prefixed = "chunks" not in main and main["chunk_key_encoding"]["name"] != "v2"
-    except _FAULTS:
+    except FAULTS:
         counts, is_prefixed = None, False
 
     def is_part(path: Path) -> bool:
@@ -163,6 +169,8 @@ def parts_of(folder: Path) -> Callable[[Path], bool]:
         if not _CHUNK_KEY.fullmatch(key) or counts is None:
             return key in DOCUMENTS or bool(_CHUNK_KEY.fullmatch(key))
         indices = list(map(int, re.findall(r"\d+", key)))
+        if not counts:  # The only chunk of a scalar has no index, or else a zero.
+            return key == ("c" if is_prefixed else "0")
         is_deep_enough = len(indices) == len(counts) or (
             len(indices) < len(counts) and path.is_dir()
         )
@@ -176,5 +184,4 @@ def parts_of(folder: Path) -> Callable[[Path], bool]:
 
 
 def paths(path: Path) -> list[Path]:
-    files = list(filter(Path.is_file, files_in(path)))
-    return list(filter(parts_of(path), files)) if is_array(path) else files
+    return list(filter(parts_of(path), filter(Path.is_file, files_in(path))))

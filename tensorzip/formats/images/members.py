@@ -18,7 +18,7 @@ from typing import Any, BinaryIO, NamedTuple
 from tensorzip.core.dataset import Description, Slab, Source, Variable, slab_boxes
 from tensorzip.errors import OutputError
 from tensorzip.formats import opaque
-from tensorzip.formats.common import checks
+from tensorzip.formats.common import checks, names
 from tensorzip.formats.common.options import ReadOptions, WriteOptions
 from tensorzip.formats.common.sinks import attachment, main_index
 from tensorzip.formats.images import picture
@@ -147,11 +147,8 @@ def _targets(members: list[_Member]) -> dict[str, str]:
     taken, targets = {member.name for member in members}, {}
     checks.check_stored(len(taken) == len(members), "list of files")
     for member in members:
-        name, parts = member.name, member.name.split("/")
-        is_plain = not {"", ".", ".."} & set(parts) and "\0" not in name
-        checks.check_stored(
-            is_plain and all(Path(part).name == part for part in parts), "file name"
-        )
+        name = member.name
+        checks.check_stored(names.is_inside(name), "file name")
         stem, own = os.path.splitext(name)
         suffix = member.metadata.get("suffix", own.lower())
         if suffix != own.lower():
