@@ -26,7 +26,7 @@ from tensorzip.core.settings import Settings
 from tensorzip.encoder.brick_set import BrickSet
 from tensorzip.encoder.motion_probe import target_partition
 from tensorzip.encoder.partitioning import VIDEO_DEPTH
-from tensorzip.encoder.targets import ERROR_WINDOW, TargetEncoder
+from tensorzip.encoder.targets import ERROR_WINDOW, LOSSLESS_BY_DEFAULT, TargetEncoder
 from tensorzip.errors import ArgumentError, InputError, listing
 from tensorzip.parallel.workers import Workers, one_blas_thread
 
@@ -114,12 +114,12 @@ def sweep(source: Source, workers: Workers, several: bool = False) -> list[Sweep
     description, sweeps = source.description, []
     for index in _lossy_variables(description, several):
         with one_blas_thread(), whole_bricks(source, index) as bricks:
-            sweeps.append(_sweep(description, index, bricks, workers))
+            sweeps.append(_sweep(source, index, bricks, workers))
     return sweeps
 
 
-def _sweep(description: Description, index: int, bricks: BrickSet, workers: Workers) -> Sweep:
-    variable = bricks.variable
+def _sweep(source: Source, index: int, bricks: BrickSet, workers: Workers) -> Sweep:
+    description, variable = source.description, bricks.variable
     usual = _partition(description, index, bricks, Settings())
     usual_bricks = BrickSet.of(variable, bricks.readers, usual)
     encoder = TargetEncoder(variable, Settings(), workers)
@@ -162,11 +162,14 @@ def _sweep(description: Description, index: int, bricks: BrickSet, workers: Work
         )
         for psnr, rmse, error, rank in zip(psnrs, rmses, errors, ranks, strict=True)
     ]
+    if source.lossless_by_default:
+        encoder.keep_exact()
     payload, rmse = default_cost(encoder, usual_bricks, meter(usual), peak)
     found = overall(encoder.ledger.summary())
     size = _file_size(description, variable, usual, payload)
     over_noise = found.over_noise if found.over_noise > 0 else None
-    default = Default(psnr_of(rmse, peak), rmse * scale, size, over_noise, encoder.choice)
+    choice = LOSSLESS_BY_DEFAULT if source.lossless_by_default else encoder.choice
+    default = Default(psnr_of(rmse, peak), rmse * scale, size, over_noise, choice)
     noise = found.noise if found.noise > 0 else 0.0
     levels = [level for each in encoder.ledger.noises for level in each.levels if level > 0]
     floor = noise * scale, psnr_of(noise, peak), float(min(levels, default=0)) * scale

@@ -25,6 +25,7 @@ from tensorzip.decoder.selection import Selection
 from tensorzip.errors import ArgumentError
 from tensorzip.formats.common import names
 from tensorzip.formats.common.options import WriteOptions
+from tensorzip.formats.dicom.listing import holds_mainly_dicom
 from tensorzip.parallel.workers import Workers
 
 
@@ -157,7 +158,8 @@ def _plan(given: Input, salvage: bool, write: WriteOptions, in_place: bool) -> _
 
 
 def _holds_source(folder: Path) -> bool:
-    return names.is_zarr(folder) or any(map(names.is_slice, os.listdir(folder)))
+    has_slices = any(map(names.is_slice, os.listdir(folder)))
+    return names.is_zarr(folder) or has_slices or holds_mainly_dicom(folder)
 
 
 @dataclass(frozen=True)

@@ -52,9 +52,8 @@ def check_made_from(container: Container, name: str, digest: str) -> None:
 def options_for_original(container: Container, given: ReadOptions) -> ReadOptions:
     """Read the original as the encoder did, wherever the user does not say otherwise."""
     description = container.description
-    options = replace(
-        given, variables=given.variables or _picked(container), audio=False, slices_only=True
-    )
+    variables, is_whole = given.variables or _picked(container), description.metadata.get("whole")
+    options = replace(given, variables=variables, audio=False, slices_only=not is_whole)
     if description.format != "raw" or given.dims or given.shape or not description.variables:
         return options
     stored = description.variables[0]

@@ -87,6 +87,11 @@ class Container:
             for owner in owners
         }
 
+    def record_sizes(self, owner: int) -> list[int]:
+        """Of a variable's models and bricks."""
+        extents = (self._extents.get((kind, owner), {}) for kind in (records.MODEL, records.BRICK))
+        return [size for each in extents for _, size in each.values()]
+
     @property
     def track_bytes(self) -> int:
         return sum(

@@ -41,7 +41,7 @@ class Report:
             "raw_bytes": raw,
             "ratio": raw / sample_bytes if raw else None,
             "bits_per_sample": 8 * sample_bytes / samples if samples else None,
-            "source": description.name,
+            "source": "" if description.metadata.get("private_name") else description.name,
             "source_format": description.format,
             "source_bytes": description.size or None,
             "source_ratio": description.size / self.size or None,

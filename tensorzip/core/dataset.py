@@ -189,6 +189,15 @@ class BoxWriter(Protocol):
     def __setitem__(self, box: Box, values: np.ndarray, /) -> None: ...
 
 
+class Alteration(NamedTuple):
+    """How a variable was coded with loss."""
+
+    ratio: float
+    """Its raw bytes over its coded ones."""
+    fingerprint: str
+    """It is the same in every decode that gives the same samples, and differs for another loss."""
+
+
 class Source:
     """Samples and their description: an input file, or the decoded content of a .tzp.
 
@@ -206,10 +215,16 @@ class Source:
     """Its file was coded with loss, and so is far smaller than its exact samples can be made."""
     is_one_quantity: bool = False
     """All its data have the same units, as the levels of a pyramid do."""
+    lossless_by_default: bool = False
+    """With no target it is kept exactly, as medical records must be."""
     altered: bool = False
     """Its samples may differ from the original's, so a stored maximum or checksum may be false."""
     loss: str = ""
     """One line on how its samples were coded with loss, for a file's history; else nothing."""
+
+    def alteration(self, index: int) -> Alteration | None:
+        """How a variable differs from the original's, or None if it is exact."""
+        return None
 
     def readers(self, index: int) -> tuple[BoxReader, ...] | None:
         """Random access to each plane of a variable, or None if it only reads in order."""

@@ -6,10 +6,12 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import BinaryIO, cast
 
+import xxhash
+
 from tensorzip.container import attachments, gaps, records
 from tensorzip.container.reader import SALVAGE_HINT, Container
 from tensorzip.container.records import Key
-from tensorzip.core.dataset import CONTENT, BoxWriter, Planes, Slab, Source
+from tensorzip.core.dataset import CONTENT, Alteration, BoxWriter, Planes, Slab, Source
 from tensorzip.core.regions import Region, bounding_box, box_shape
 from tensorzip.decoder import picks
 from tensorzip.decoder.content import Content
@@ -56,8 +58,18 @@ class Archive(Source):
         self._attachments: dict[str, BinaryIO] | None = None
         self._is_size_checked = bool(container.summaries)
         self.altered = not container.summaries or any(s.max_error for s in container.summaries)
-        is_preview = bool(selection.ranks or selection.blocks)
-        self.loss = loss_statement(container, self._regions, is_preview)
+        self._trim = selection.ranks, selection.blocks
+        self.loss = loss_statement(container, self._regions, any(self._trim))
+
+    def alteration(self, index: int) -> Alteration | None:
+        container, owner = self._container, self._owners[index]
+        variable, summaries = container.description.variables[owner], container.summaries
+        if variable.exact or not (summaries[owner].max_error if summaries else self.loss):
+            return None
+        sizes, errors = container.record_sizes(owner), summaries and summaries[owner].rmse
+        facts = container.header.settings, sizes, errors, self._trim
+        fingerprint = xxhash.xxh3_128_hexdigest(repr(facts).encode())
+        return Alteration(variable.nbytes / max(1, sum(sizes)), fingerprint)
 
     def slabs(self, index: int) -> Iterator[Slab]:
         self._prepare(index)

@@ -20,7 +20,7 @@ from tensorzip.encoder.motion_probe import target_partition
 from tensorzip.encoder.notes import noise_note
 from tensorzip.encoder.partitioning import VIDEO_DEPTH, choose_partition
 from tensorzip.encoder.size_limit import Shares, size_limit, too_small
-from tensorzip.encoder.targets import TargetEncoder, must_be_exact
+from tensorzip.encoder.targets import LOSSLESS_BY_DEFAULT, TargetEncoder, must_be_exact
 from tensorzip.errors import ArgumentError, InputError, listing
 from tensorzip.parallel.workers import Workers, one_blas_thread
 from tensorzip.storage.spool import Spool, in_layers
@@ -70,6 +70,11 @@ class _Job:
         self._variables = [self._checked(variable) for variable in source.description.variables]
         self._file_name = source.description.name
         self._targets = [settings.for_variable(v.name, self._file_name) for v in self._variables]
+        self._choices: list[str] = []
+        for index, target in enumerate(self._targets):
+            if source.lossless_by_default and target.target is None and target.max_error is None:
+                self._targets[index] = replace(target, max_error=0.0)
+                self._choices.append(LOSSLESS_BY_DEFAULT)
         self._lossy = [
             index
             for index, variable in enumerate(self._variables)
@@ -78,7 +83,6 @@ class _Job:
         self._spools: dict[int, Spool] = {}
         self._summaries: dict[int, Summary] = {}
         self._notes: list[str] = []
-        self._choices: list[str] = []
         self._worst: list[tuple[Variable, Worst]] = []
         are_unlike = len(self._lossy) > 1 and not source.is_one_quantity
         if are_unlike and (settings.rmse or settings.max_error) and not settings.rules:

@@ -35,6 +35,7 @@ POINTS_AN_INDEX = {True: 256, False: 32}
 """Runs of neighbours along the longest axis, where the noise sets the error and where not."""
 LEAST_POINTS = {True: 1 << 15, False: 1 << 12}
 MOST_POINTS = 1 << 19
+LOSSLESS_BY_DEFAULT = "lossless, as medical images are unless a target is given"
 
 
 def stored_bound(variable: Variable, settings: Settings) -> float | None:
@@ -152,6 +153,10 @@ class TargetEncoder:
             least_saving=LEAST_SAVING * self._follows_noise,
         )
         ledger.begin_layer(variable.shape[0], axes, self._noises)
+
+    def keep_exact(self) -> None:
+        """Code without loss, whatever `analyse` has found."""
+        self._exact = True
 
     def encode(self, bricks: BrickSet, size_budget: Budget | None = None) -> Iterator[bytes]:
         for box, coded in zip(bricks.boxes, self._coded(bricks, size_budget), strict=True):

@@ -12,19 +12,20 @@ from tensorzip.errors import (
     InputError,
     OutputError,
     TensorzipError,
-    UnsupportedError,
 )
 from tensorzip.formats import foreign, registry, video
 from tensorzip.formats.common import names
-from tensorzip.formats.common.checks import DICOM_HINT
 from tensorzip.formats.common.options import ReadOptions, WriteOptions
 from tensorzip.formats.common.record import Format, OpenedSource
-from tensorzip.formats.registry import FORMATS, IMAGES, NPY, OPAQUE, RAW, VIDEO, ZARR
+from tensorzip.formats.dicom import listing as dicom
+from tensorzip.formats.registry import DICOM, FORMATS, IMAGES, NPY, OPAQUE, RAW, VIDEO, ZARR
 from tensorzip.storage.pipes import copied_to_file
 
 _READ_DEFAULTS = ReadOptions()
 _WRITE_DEFAULTS = WriteOptions()
-_READABLE = "video, a folder of slices, TIFF, NIfTI, NRRD, MRC, HDF5, netCDF, Zarr, .npy, .npz"
+_READABLE = (
+    "video, a folder of slices, DICOM, TIFF, NIfTI, NRRD, MRC, HDF5, netCDF, Zarr, .npy, .npz"
+)
 _CARRIED_SUFFIXES = (".jpg", ".jpeg", ".gif", ".apng")
 """These kinds are read, but decoded samples cannot be put back in them."""
 _SHARED_SUFFIXES = (".ts", ".mts", ".mat", ".hdf", ".cdf", ".264", ".265")
@@ -54,6 +55,8 @@ def source_paths(path: str | Path, options: ReadOptions = _READ_DEFAULTS) -> lis
         from tensorzip.formats.images import listing
 
         return listing.slices(path)
+    if found is DICOM and options.slices_only and path.is_dir():
+        return dicom.own_files(path)
     paths = found.functions().paths if found and found.several_files else None
     return paths(path) if paths else [path]
 
@@ -64,11 +67,15 @@ def is_input(path: Path) -> bool:
         from tensorzip.formats import images
         from tensorzip.formats.hdf.zarr_groups.listing import is_one_input
 
-        return is_one_input(path) if names.is_zarr(path) else images.is_stack(path)
+        if names.is_zarr(path):
+            return is_one_input(path)
+        return dicom.is_series(path) if dicom.holds_mainly_dicom(path) else images.is_stack(path)
     found = registry.by_name(path)
     if found is registry.PAIR:
         # The header stands for the pair. Without its samples it is a file like any other.
         return any(map(os.path.lexists, data_files(path)[:1]))
+    if found in (None, RAW, DICOM) and dicom.is_member(path):
+        return True
     if found is RAW:
         # .bin and .dat can be anything.
         return path.suffix.lower() not in (".bin", ".dat") or bool(
@@ -143,7 +150,10 @@ def write_source(source: Source, path: Path, options: WriteOptions = _WRITE_DEFA
     """Write the format that the suffix of `path` names, and return notes for the user."""
     if not source.description.is_opaque:
         target = _output_format(path)
-        if target is IMAGES:
+        has_no_suffix = not registry.by_suffix(path.name) and not options.window
+        if has_no_suffix and source.description.format == DICOM.name:
+            target = DICOM
+        elif target is IMAGES:
             from tensorzip.formats.images import preview
 
             target = registry.PREVIEW if preview.is_needed(source, path, options) else IMAGES
@@ -203,9 +213,9 @@ def read_stream(stream: BinaryIO, options: ReadOptions = _READ_DEFAULTS) -> Sour
 
 def _input_format(path: Path, options: ReadOptions) -> Format | None:
     if names.is_glob(path):
-        return IMAGES
+        return DICOM if dicom.is_study(path) else IMAGES
     if path.is_dir():
-        return ZARR if names.is_zarr(path) else IMAGES
+        return ZARR if names.is_zarr(path) else DICOM if dicom.is_study(path) else IMAGES
     if not path.exists():
         raise InputError("no such file or folder; check the path")
     if not path.is_file():
@@ -213,17 +223,13 @@ def _input_format(path: Path, options: ReadOptions) -> Format | None:
     found = registry.by_name(path)
     if found and found.shares_suffixes and (options.dims or options.shape):
         return RAW
-    is_dicom = path.suffix.lower() in (".dcm", ".ima")
     if found in (None, RAW):
         if options.dims or options.shape:
             return RAW
         by_content = registry.by_content(path)
         if by_content is None:
             foreign.refuse(path)
-        is_dicom = is_dicom or (by_content is None and names.has_dicom_magic(path))
         found = by_content or found
-    if is_dicom:
-        raise UnsupportedError(DICOM_HINT)
     return found
 
 

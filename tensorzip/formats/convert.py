@@ -22,6 +22,7 @@ from tensorzip.core.geometry import Geometry
 from tensorzip.core.regions import Box
 from tensorzip.errors import DamagedError, OutputError, TensorzipError, listing
 from tensorzip.formats import registry, video
+from tensorzip.formats.common.arrays import scaled, scaled_values
 from tensorzip.formats.common.checks import SAMPLES_HINT, reason
 from tensorzip.formats.common.record import Format
 from tensorzip.formats.common.sinks import full_size_spool, main_index
@@ -70,14 +71,16 @@ class _Converted(Source):
     def __init__(self, source: Source, indices: Sequence[int], scale: bool) -> None:
         self._source, self._indices = source, indices
         self._stored = [source.description.variables[index] for index in indices]
-        variables = (_scaled(v) if scale and v.is_scaled else v for v in self._stored)
+        variables = (scaled(v) if scale and v.is_scaled else v for v in self._stored)
         self.description = Description("array", tuple(variables), name=source.description.name)
 
     def slabs(self, index: int) -> Iterator[Slab]:
         stored, variable = self._stored[index], self.description.variables[index]
         for box, planes in self._source.slabs(self._indices[index]):
             if variable is not stored:
-                planes = tuple(_apply_scale(plane, stored, variable.dtype) for plane in planes)
+                planes = tuple(
+                    scaled_values(plane, stored, stored.scale, stored.offset) for plane in planes
+                )
             yield Slab(box, planes)
 
     def fill(self, index: int, writer: BoxWriter) -> None:
@@ -90,9 +93,13 @@ class _Converted(Source):
 def _fit(
     source: Source, target: Format, scratch: Path | None, cleanup: ExitStack, notes: list[str]
 ) -> Source:
-    original = source.description
-    origin = registry.origin_of(original)
-    geometry = _geometry(source, origin) if target.takes_geometry else None
+    origin = registry.origin_of(source.description)
+    if origin.gives_geometry and (adapt := origin.functions().adapt):
+        source = adapt(source, target, notes)
+        geometry = source.carried_geometry
+    else:
+        geometry = _geometry(source, origin) if target.takes_geometry else None
+    original, geometry = source.description, geometry if geometry and geometry.is_valid else None
     indices = _choose(source, origin, target, notes)
     first = original.variables[indices[0]]
     if len(first.shape) == 1 and target in (registry.TIFF, registry.IMAGES, registry.PREVIEW):
@@ -124,8 +131,7 @@ def _fit(
 
 def _geometry(source: Source, origin: Format) -> Geometry | None:
     measure = origin.functions().geometry if origin.gives_geometry else None
-    geometry = measure(source) if measure else None
-    return geometry if geometry and geometry.is_valid else None
+    return measure(source) if measure else None
 
 
 def _choose(source: Source, origin: Format, target: Format, notes: list[str]) -> list[int]:
@@ -145,20 +151,6 @@ def _choose(source: Source, origin: Format, target: Format, notes: list[str]) ->
         )
     notes.append(f"only {variables[data[0]].name} is written; .npz, .h5, .nc and .zarr hold all")
     return data
-
-
-def _scaled(variable: Variable) -> Variable:
-    dtype = np.result_type(variable.dtype, np.float32)
-    return replace(variable, dtype=dtype, scale=1.0, offset=0.0, fill_values=(), valid_range=())
-
-
-def _apply_scale(plane: np.ndarray, stored: Variable, dtype: np.dtype) -> np.ndarray:
-    values = np.multiply(plane, stored.scale, dtype=np.float64)
-    values += stored.offset
-    values[stored.is_invalid(plane)] = np.nan
-    for fill in stored.fill_values:
-        values[plane == fill] = np.nan
-    return values.astype(dtype, copy=False)
 
 
 def _spatial_order(variable: Variable) -> list[int] | None:

@@ -252,6 +252,36 @@ OME_ZARR = ZARR_GROUP._replace(
 )
 
 
+def _dicom() -> Functions:
+    from tensorzip.formats.dicom import conversion, listing, reader, writer
+
+    return Functions(
+        reader.read,
+        writer.write,
+        paths=listing.paths,
+        geometry=conversion.geometry,
+        adapt=conversion.adapted,
+    )
+
+
+def _dicom_suffix(description: Description, options: WriteOptions) -> str:
+    own = names.matching_suffix(description.name, names.DICOM_SUFFIXES)
+    return (own or ".dcm") if description.metadata.get("file") else ""
+
+
+DICOM = Format(
+    "dicom",
+    _dicom,
+    names.DICOM_SUFFIXES,
+    several_files=True,
+    has_main_variable=True,
+    spatial_axes=True,
+    gives_geometry=True,
+    has_metadata=True,
+    choose_suffix=_dicom_suffix,
+)
+
+
 def _images() -> Functions:
     from tensorzip.formats import images
 
@@ -322,6 +352,7 @@ FORMATS = (
     NPZ,
     RAW,
     NRRD,
+    DICOM,
     TIFF,
     NETCDF,
     HDF5,
@@ -352,6 +383,9 @@ def by_suffix(name: str) -> Format | None:
 def by_name(path: Path) -> Format | None:
     """The format of a file's suffix, unless the file is of another kind that has it too."""
     found = by_suffix(path.name)
+    # DICOM files are often named by a UID, whose last number may look like a video's suffix.
+    if path.suffix[1:].isdigit() and path.is_file() and names.is_dicom(path):
+        return DICOM
     recognises = found.functions().recognises if found and found.shares_suffixes else None
     return found if recognises is None or recognises(path) else None
 
@@ -367,6 +401,8 @@ def by_content(path: Path) -> Format | None:
         except zlib.error:
             return None
         return found if found and found.may_be_gzipped else None
+    if names.starts_as_dicom(head):
+        return DICOM  # Its preamble may be another format's header.
     found = _by_magic(head)
     return NETCDF if found is HDF5 and any(mark in head for mark in _NETCDF4_MARKS) else found
 

@@ -15,7 +15,7 @@ from typing import BinaryIO
 import numpy as np
 
 from tensorzip import formats
-from tensorzip.core.dataset import SLAB_BYTES, Slab, Source, slab_boxes
+from tensorzip.core.dataset import SLAB_BYTES, Alteration, Slab, Source, slab_boxes
 from tensorzip.core.regions import box_shape
 from tensorzip.formats import registry
 
@@ -36,6 +36,9 @@ class _StandIn(Source):
 
     def attachments(self) -> Mapping[str, BinaryIO]:
         return self._source.attachments()
+
+    def alteration(self, index: int) -> Alteration | None:
+        return self._source.alteration(index)
 
     def slabs(self, index: int) -> Iterator[Slab]:
         variable, pictures = self.description.variables[index], 0

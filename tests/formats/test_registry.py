@@ -138,11 +138,9 @@ def test_garbage_attachments_are_damage(tmp_path, suffix):
 
 
 def test_unknown_inputs_say_what_to_do(tmp_path):
-    (tmp_path / "IM0001").write_bytes(bytes(128) + b"DICM")
     (tmp_path / "a.xyz").write_bytes(b"what is this")
     for name, message in [
-        ("IM0001", "dcm2niix"),
-        (".", "dcm2niix"),
+        (".", "--recursive"),
         ("a.xyz", "--dims"),
         ("b", "no such"),
     ]:
@@ -170,7 +168,9 @@ def test_what_a_tree_walk_takes(tmp_path):
 def test_importing_is_light_and_a_missing_extra_names_its_command(tmp_path, monkeypatch):
     code = "import sys, tensorzip.formats; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"nibabel", "tifffile", "h5py", "netCDF4", "zarr", "PIL", "nrrd"} & set(loaded)
+    assert not {"nibabel", "tifffile", "h5py", "netCDF4", "zarr", "PIL", "nrrd", "pydicom"} & set(
+        loaded
+    )
     monkeypatch.setitem(sys.modules, "zarr", None)
     with pytest.raises(MissingLibraryError, match=r"\.\[zarr\]"):
         decoded_array(tmp_path, noise((4, 4))).write(tmp_path, ".zarr")

@@ -15,6 +15,7 @@ import zarr
 from container.parts import Parts
 from encoder.cases import source_of
 from encoder.clips import LONGEST_VECTOR, codings, lifted_at_random, moving_clip
+from formats import dicom_files
 from golden.files import FOLDER, VALID
 from golden.valid_cases import encoded, from_file, waves, write_sources
 from PIL import Image
@@ -75,8 +76,23 @@ def format_seeds():
             archives.append(encoded(source))
         with formats.open_source(folder / "stack.tif") as source:
             archives.append(encoded(source, lossless=True))
+        archives += dicom_archives(folder / "dicom")
     golden = [each for each in golden_seeds() if each.header.description.format != "array"]
     return golden + list(map(Parts.of, archives))
+
+
+def dicom_archives(folder):
+    """After a loss the writer parses the headers, and without one it only copies them."""
+    values = dicom_files.scan((3, 12, 16))
+    dicom_files.write_series(folder / "a", values | 1 << 14, BitsStored=12, PixelPaddingValue=0)
+    dicom_files.save(dicom_files.enhanced(values, [2, 0, 1], [1, 2, 3]), folder / "enhanced")
+    reference = dicom_files.item(ReferencedSOPInstanceUID="1.2.3.1.99")
+    dicom_files.save(dicom_files.instance(7, ReferencedImageSequence=[reference]), folder / "other")
+    archives = []
+    for path, target in ((folder, {}), (folder, {"psnr": 30}), (folder / "enhanced", {"psnr": 30})):
+        with formats.open_source(path) as source:
+            archives.append(encoded(source, **target))
+    return archives
 
 
 def write_pictures(folder):

@@ -1,4 +1,5 @@
 import ast
+import io
 import json
 import subprocess
 import sys
@@ -10,6 +11,7 @@ import h5py
 import numpy as np
 import pytest
 import zarr
+from formats import dicom_files
 from fuzz.target import case, motion_case, outcome
 from golden.valid_cases import encoded, waves
 
@@ -97,3 +99,28 @@ def test_stored_hdf5_blocks_cannot_share_their_bytes(tmp_path):
 
     with pytest.raises(DamagedError):
         formats.restore(edited(hdf5_file(tmp_path), "structure", edit), tmp_path / "b.h5")
+
+
+@pytest.mark.parametrize(
+    ("field", "value"),
+    [
+        (0, "../out"),
+        (0, "/out"),
+        (0, "IM0"),
+        (1, 1 << 40),
+        (2, -1),
+        (3, "x"),
+        (4, [0] * 9),
+        (4, []),
+    ],
+)
+def test_stored_dicom_files_stay_inside_their_folder_and_their_size(tmp_path, field, value):
+    dicom_files.write_series(tmp_path / "a", dicom_files.scan())
+    with formats.open_source(tmp_path / "a") as source:
+        lines = list(map(json.loads, source.attachments()["files"]))
+        lines[1][field] = value
+        source.kept["files"] = io.BytesIO("\n".join(map(json.dumps, lines)).encode())
+        archive = Archive(Container(encoded(source)), Workers(1))
+    with pytest.raises(DamagedError):
+        formats.restore(archive, tmp_path / "b")
+    assert [path.name for path in tmp_path.iterdir()] == ["a"]

@@ -1,6 +1,9 @@
 """How a variable looks to users as one NumPy array."""
 
+from dataclasses import replace
+
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tensorzip.core.dataset import Planes, Variable
 from tensorzip.core.regions import Box, Shape
@@ -40,3 +43,21 @@ def valid_extremes(variable: Variable, samples: np.ndarray) -> tuple[float, ...]
     missing = np.isin(samples, variable.fill_values) | variable.is_invalid(samples)
     valid = samples[np.isfinite(samples) & ~missing]
     return (valid.min().item(), valid.max().item()) if valid.size else ()
+
+
+def scaled(variable: Variable) -> Variable:
+    """The variable that holds the values which users see."""
+    dtype = np.result_type(variable.dtype, np.float32)
+    return replace(variable, dtype=dtype, scale=1.0, offset=0.0, fill_values=(), valid_range=())
+
+
+def scaled_values(
+    plane: np.ndarray, stored: Variable, scale: ArrayLike, offset: ArrayLike
+) -> np.ndarray:
+    """Samples of `scaled(stored)`, with NaN for those that are missing."""
+    values = np.multiply(plane, scale, dtype=np.float64)
+    values += offset
+    values[stored.is_invalid(plane)] = np.nan
+    for fill in stored.fill_values:
+        values[plane == fill] = np.nan
+    return values.astype(np.result_type(stored.dtype, np.float32), copy=False)

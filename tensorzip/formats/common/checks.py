@@ -14,7 +14,6 @@ from tensorzip.errors import DamagedError, InputError, TensorzipError
 
 CUT_SHORT = "the file is cut short; copy or export it again"
 SAMPLES_HINT = "decode with -o NAME.npy to get the samples alone"
-DICOM_HINT = "DICOM is not read; convert the series to NIfTI with dcm2niix and encode that"
 
 
 def is_numeric(dtype: np.dtype) -> bool:

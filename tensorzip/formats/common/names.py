@@ -1,8 +1,9 @@
 """What can be told about an input from its path, without its format's library."""
 
+import glob
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Literal
 
@@ -13,10 +14,16 @@ JPEG_SUFFIXES = (".jpg", ".jpeg")
 PICTURE_SUFFIXES = (".png", ".pgm", ".ppm", ".pnm", ".pbm", *JPEG_SUFFIXES, ".bmp")
 SLICE_SUFFIXES = (*PICTURE_SUFFIXES, ".tif", ".tiff")
 PAIR_SUFFIXES = (".hdr", ".img", ".hdr.gz", ".img.gz")
+DICOM_SUFFIXES = (".dcm", ".dicom", ".ima")
 ZARR_DOCUMENTS = ("zarr.json", ".zarray", ".zgroup")
 ZARR_GROUP, OME_ZARR = ZARR_GROUP_FORMATS = ("zarr-group", "ome-zarr")
 SIZES_IN_NAME = re.compile(r"(?<!\d)\d+(?:x\d+){1,4}", re.IGNORECASE)
 GZIP_MAGIC = b"\x1f\x8b"
+DICOM_START_BYTES = 288
+_EXPLICIT_DICOM = re.compile(
+    rb"(\x02\0[\0-\x10]\0|\x08\0[\0-\x20]\0|\0\x08\0[\0-\x20])(UL|OB|CS|DA|UI)"
+)
+_ARCHIVE_SUFFIX, _STAGING_PREFIX = ".tzp", ".tensorzip-"
 
 
 def matching_suffix(name: str, suffixes: Iterable[str]) -> str:
@@ -30,9 +37,19 @@ def packing_of(name: str) -> Packing:
     return "bzip2" if name.lower().endswith(".bz2") else "raw"
 
 
-def has_dicom_magic(path: Path) -> bool:
+def is_dicom(path: Path) -> bool:
     with open(path, "rb") as file:
-        return file.read(132).startswith(b"DICM", 128)
+        return starts_as_dicom(file.read(DICOM_START_BYTES))
+
+
+def starts_as_dicom(head: bytes) -> bool:
+    """Without its preamble and signature, a file starts with the low tags of group 2 or 8."""
+    if head.startswith(b"DICM", 128) or _EXPLICIT_DICOM.match(head):
+        return True
+    length = int.from_bytes(head[4:8], "little")
+    first, second = head[:4], head[8 + length : 12 + length]
+    is_known = b"1.2.840.10008." in head or (first, length) == (b"\x08\0\0\0", 4)
+    return first[:2] == second[:2] == b"\x08\0" and first < second and is_known
 
 
 def is_glob(path: Path) -> bool:
@@ -65,3 +82,26 @@ def folder_name(path: Path) -> str:
     while is_glob(path):
         path = path.parent
     return path.name or "slices"
+
+
+def archives(path: Path) -> list[str]:
+    return sorted(each.name for each in path.glob(f"*{_ARCHIVE_SUFFIX}")) if path.is_dir() else []
+
+
+def walk(folder: Path, is_top: bool = True) -> Iterator[Path]:
+    """All that is in a folder, but for this program's own outputs."""
+    for entry in sorted(folder.iterdir()):
+        if entry.name.startswith(_STAGING_PREFIX) or (is_top and entry.suffix == _ARCHIVE_SUFFIX):
+            continue
+        yield entry
+        if entry.is_dir():
+            yield from walk(entry, is_top=False)
+
+
+def entries(path: Path) -> list[str]:
+    if path.is_dir():
+        return [entry.path for entry in os.scandir(path)]
+    # Brackets in the name of a folder that exists are not wildcards.
+    root = next(parent for parent in path.parents if parent.is_dir())
+    matches = glob.glob(str(path.relative_to(root)), root_dir=root, recursive=True)
+    return [os.path.join(root, match) for match in matches]

@@ -29,6 +29,11 @@ class Functions(NamedTuple):
     paths: Callable[[Path], list[Path]] | None = None
     geometry: Callable[[Source], Geometry | None] | None = None
     recognises: Callable[[Path], bool] | None = None
+    adapt: Callable[[Source, "Format", list[str]], Source] | None = None
+    """It readies a source for another format, with its `carried_geometry`, and adds to the notes.
+
+    Only a format whose geometry or scale may not fit a `Geometry` or a `Variable` has it.
+    """
 
 
 class Format(NamedTuple):

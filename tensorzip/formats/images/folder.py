@@ -73,7 +73,7 @@ def read(path: Path, options: ReadOptions) -> FileSource:
         if others:
             kept = [each.name for each in others if each.parent == root]
             notes.append(f"also kept, as they are: {listing(kept)}")
-        if not options.slices_only and (archives := files.archives(path)):
+        if not options.slices_only and (archives := names.archives(path)):
             notes.append(f"left out, as compressed already: {listing(archives)}")
         kinds = _picked(titles, options, notes)
         variables = [

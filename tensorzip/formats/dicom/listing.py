@@ -1,0 +1,78 @@
+"""Which files and folders are DICOM, and the files that such an input consists of."""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+from tensorzip.errors import InputError
+from tensorzip.formats.common import names
+
+TREE_HINT = "add --recursive to keep all of it"
+_INDEX = "DICOMDIR"
+
+
+def is_member(path: Path) -> bool:
+    """A TIFF may have DICOM's signature too, and is then what its name says."""
+    is_named = path.suffix.lower() in names.DICOM_SUFFIXES
+    if path.name.startswith(".") or names.is_slice(path.name) or not path.is_file():
+        return False
+    with suppress(PermissionError):  # Whatever reads the file reports it.
+        return is_named or names.is_dicom(path)
+    return False
+
+
+def is_study(path: Path) -> bool:
+    """Whether a folder or glob that the user names is DICOM, rather than pictures."""
+    if holds_mainly_dicom(path):
+        return True
+    has_no_pictures = path.is_dir() and not any(map(names.is_slice, os.listdir(path)))
+    return has_no_pictures and any(map(is_member, _files_below(path)))
+
+
+def holds_mainly_dicom(path: Path) -> bool:
+    """Whether a folder itself, or a glob, has more DICOM files than pictures."""
+    entries = _matches(path)
+    pictures = sum(names.is_slice(each.name) for each in entries)
+    members = (each for each in entries if is_member(each))
+    return any(islice(members, pictures, None))
+
+
+def is_series(folder: Path) -> bool:
+    """Whether a walk through a tree should take the DICOM files of a folder as one input."""
+    return len(own_files(folder)) > 1
+
+
+def own_files(folder: Path) -> list[Path]:
+    """What a folder stands for in a tree. A DICOMDIR holds together all that lies below it."""
+    entries = _matches(folder)
+    has_index = any(each.name.upper() == _INDEX and is_member(each) for each in entries)
+    found = _files_below(folder) if has_index else entries
+    return sorted(each for each in found if not each.is_symlink() and is_member(each))
+
+
+def paths(path: Path) -> list[Path]:
+    return [each for each in entries(path) if not each.is_dir()]
+
+
+def entries(path: Path) -> list[Path]:
+    """The files and subfolders that an input covers."""
+    if not path.is_dir():
+        return [path] if path.is_file() else list(filter(is_member, _matches(path)))
+    found = []
+    for entry in names.walk(path):
+        if (entry.is_symlink() and not is_member(entry)) or not (entry.is_file() or entry.is_dir()):
+            raise InputError(f"the folder also holds a link or device; {TREE_HINT}")
+        found.append(entry)
+    return found
+
+
+def _matches(path: Path) -> list[Path]:
+    return sorted(map(Path, names.entries(path)))
+
+
+def _files_below(folder: Path) -> Iterator[Path]:
+    for parent, folders, files in os.walk(folder):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        yield from (Path(parent, name) for name in files)
