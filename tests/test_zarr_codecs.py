@@ -11,6 +11,8 @@ import xarray
 import zarr
 
 from tensorzip import ArgumentError, DamagedError, api
+from tensorzip.integrations import zarr_chunk
+from tensorzip.integrations.recent import Recent
 
 both_versions = pytest.mark.parametrize("version", [2, 3])
 GOLDEN = Path(__file__).parent / "golden" / "chunks"
@@ -148,6 +150,27 @@ def test_partial_writes_inside_a_shard_and_behind_a_transpose():
         for frame in range(8):
             stored[frame] = data[frame]
         assert errors(stored, data).max() <= 1.5
+
+
+def test_frames_written_one_by_one_are_each_coded_once(monkeypatch):
+    data, decodes, real = field((12, 20, 20)), [], api.decompress
+    monkeypatch.setattr(api, "decompress", lambda data: decodes.append(1) or real(data))
+    array = create(3, data, (12, 10, 20), {"max_error": 1})
+    for index, frame in enumerate(data):
+        array[index] = frame
+    remembered = array[...]
+    assert len(decodes) == 2 * len(data)
+    monkeypatch.setattr(zarr_chunk, "_rewrites", Recent(0))
+    assert np.array_equal(array[...], remembered) and errors(array, data).max() <= 1
+
+
+def test_the_chunks_that_are_remembered_have_a_limit():
+    recent = Recent(10)
+    for key, size in (b"a", 4), (b"b", 4), (b"c", 4):
+        recent.put(key, size, size)
+    assert list(map(recent.get, (b"a", b"b", b"c"))) == [None, 4, 4]
+    recent.put(b"d", 50, 50)
+    assert list(map(recent.get, (b"b", b"c", b"d"))) == [None, None, 50]
 
 
 def test_rewrites_do_not_grow_a_chunk_without_end():

@@ -7,29 +7,23 @@ adds a patch and leaves the older ones as they are, so no sample is approximated
 
 import io
 import math
-import zlib
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tensorzip import api
 from tensorzip.container.header import DTYPES
-from tensorzip.core import binary
-from tensorzip.core.binary import Parser, require
-from tensorzip.core.dataset import Variable
-from tensorzip.core.regions import Box, Shape, box_shape
+from tensorzip.core.regions import Box, box_shape, shifted
 from tensorzip.core.settings import Settings
-from tensorzip.errors import ArgumentError, DamagedError, NewerVersionError
-from tensorzip.lazy import check_fits_in_memory
+from tensorzip.errors import ArgumentError
+from tensorzip.integrations.patches import BIG_ENDIAN, FORTRAN, Chunk, Patch, storable
+from tensorzip.integrations.recent import Recent
 from tensorzip.parallel.workers import Workers
 
 NAME = "tensorzip"
 OPTIONS = ("max_error", "rmse", "max_rel_error", "effort", "fill_value")
-MAGIC, VERSION = b"\x89TZC", 1
-FORTRAN, BIG_ENDIAN = 1, 2
-MOST_AXES = 64
-PATCH_AXES = 5
+REWRITES_BYTES = 256 << 20
 LOSSLESS = Settings(max_error=0.0)
 
 
@@ -74,71 +68,23 @@ class DecodedChunk(np.ndarray):
         return array[()] if return_scalar else array.view(np.ndarray)
 
 
-class _Patch(NamedTuple):
-    box: Box
-    mask: bytes
-    """A .tzp of booleans: which samples of the box the patch sets. Empty for all of them."""
-    samples: bytes
-
-    def view(self, array: np.ndarray) -> np.ndarray:
-        return array[self.box] if self.box else array
-
-    def chosen(self) -> Any:
-        """An index into the box."""
-        return _decompressed(self.mask, box_shape(self.box), np.dtype(bool)) if self.mask else ...
-
-
-@dataclass(frozen=True)
-class _Chunk:
-    shape: Shape
-    background: np.ndarray
-    """One sample, in this machine's byte order."""
-    patches: tuple[_Patch, ...] = ()
-
-    def samples(self) -> np.ndarray:
-        samples = np.full(self.shape, self.background[0])
-        for patch in self.patches:
-            part, chosen = patch.view(samples), patch.chosen()
-            part[chosen] = _decompressed(patch.samples, part[chosen].shape, samples.dtype)
-        return samples
-
-    def pack(self, flags: int) -> bytes:
-        kind = DTYPES.index(self.background.dtype)
-        parts = [
-            MAGIC,
-            binary.varints((VERSION, flags, kind, len(self.shape), *self.shape)),
-            binary.samples(self.background),
-            binary.varint(len(self.patches)),
-        ]
-        for box, mask, samples in self.patches:
-            ends = [end for side in box for end in (side.start, side.stop)]
-            parts += [binary.varints(ends), binary.blob(mask), binary.blob(samples)]
-        body = b"".join(parts)
-        return body + _checksum(body)
-
-    @classmethod
-    def parse(cls, data: bytes) -> tuple["_Chunk", int]:
-        if not data.startswith(MAGIC) or _checksum(data[:-4]) != data[-4:]:
-            raise DamagedError("the chunk is damaged, or was not written by tensorzip")
-        parser = Parser(data[len(MAGIC) : -4])
-        if parser.varint() != VERSION:
-            raise NewerVersionError("the chunk is of a later release: upgrade tensorzip")
-        flags, dtype = parser.varint(FORTRAN | BIG_ENDIAN), DTYPES[parser.varint(len(DTYPES) - 1)]
-        shape = tuple(parser.varint(least=1) for _ in range(parser.varint(MOST_AXES)))
-        check_fits_in_memory(Variable((1, math.prod(shape)), dtype))
-        background, patches = parser.samples(dtype, 1), []
-        for _ in range(parser.varint(len(data))):
-            box = tuple(slice(parser.varint(length), parser.varint(length)) for length in shape)
-            require(all(side.start < side.stop for side in box), "an empty patch")
-            patches.append(_Patch(box, parser.blob(), parser.blob()))
-        return cls(shape, background, tuple(patches)), flags
-
-
 class _Origin(NamedTuple):
-    chunk: _Chunk
+    chunk: Chunk
     samples: np.ndarray
     """As they were decoded, since a second decode may round differently."""
     target: str
+    data: bytes
+
+
+class _Rewrite(NamedTuple):
+    chunk: Chunk
+    flags: int
+    before: np.ndarray
+    """The samples without the last patch."""
+
+
+_rewrites = Recent[_Rewrite](REWRITES_BYTES)
+"""A chunk that was written in part is likely to be next. It then needs only one patch decoded."""
 
 
 def encode_chunk(array: np.ndarray, settings: Settings) -> bytes:
@@ -148,12 +94,17 @@ def encode_chunk(array: np.ndarray, settings: Settings) -> bytes:
     samples = np.asarray(array, array.dtype.newbyteorder("="), order="C")
     origin = array.origin if isinstance(array, DecodedChunk) else None
     target = _target_text(settings)
-    if origin and origin.target == target and _are_alike(origin.samples, samples):
-        chunk = _rewritten(origin, samples, settings)
-    else:
-        chunk = _written(samples, settings, target)
-    big_endian = array.dtype.str.startswith(">")
-    return chunk.pack(FORTRAN * np.isfortran(array) | BIG_ENDIAN * big_endian)
+    flags = FORTRAN * np.isfortran(array) | BIG_ENDIAN * array.dtype.str.startswith(">")
+    if not (origin and origin.target == target and _are_alike(origin.samples, samples)):
+        return _written(samples, settings, target).pack(flags)
+    chunk = _rewritten(origin, samples, settings)
+    if chunk is origin.chunk:
+        return chunk.pack(flags)
+    _rewrites.drop(origin.data)
+    data = chunk.pack(flags)
+    if len(chunk.patches) > 1:
+        _rewrites.put(data, _Rewrite(chunk, flags, origin.samples), samples.nbytes + 2 * len(data))
+    return data
 
 
 def decode_chunk(data: bytes, settings: Settings) -> DecodedChunk:
@@ -161,12 +112,16 @@ def decode_chunk(data: bytes, settings: Settings) -> DecodedChunk:
 
     A chunk that does not name its target is taken to have that of `settings`.
     """
-    chunk, flags = _Chunk.parse(data)
+    if known := _rewrites.get(data):
+        chunk, flags, samples = known.chunk, known.flags, known.before.copy()
+        chunk.patches[-1].apply(samples)
+    else:
+        chunk, flags = Chunk.parse(data)
+        samples = chunk.samples()
     dtype = chunk.background.dtype.newbyteorder(">" if flags & BIG_ENDIAN else "<")
-    samples = chunk.samples()
     decoded = samples.astype(dtype, order="F" if flags & FORTRAN else "C").view(DecodedChunk)
     named = chunk.patches and api.open_container(chunk.patches[-1].samples).header.settings
-    decoded.origin = _Origin(chunk, samples, named or _target_text(settings))
+    decoded.origin = _Origin(chunk, samples, named or _target_text(settings), data)
     return decoded
 
 
@@ -180,7 +135,7 @@ def _are_alike(one: np.ndarray, other: np.ndarray) -> bool:
     return (one.shape, one.dtype) == (other.shape, other.dtype)
 
 
-def _written(samples: np.ndarray, settings: Settings, target: str) -> _Chunk:
+def _written(samples: np.ndarray, settings: Settings, target: str) -> Chunk:
     """Padding always reaches the last corner; what a partial write left empty reaches either."""
     flat = samples.reshape(-1)
     background, box = min(
@@ -188,28 +143,29 @@ def _written(samples: np.ndarray, settings: Settings, target: str) -> _Chunk:
         key=lambda each: -1 if each[1] is None else math.prod(box_shape(each[1])),
     )
     if box is None:
-        return _Chunk(samples.shape, background)
-    patch = _Patch(box, b"", _compressed(samples[box], settings, target))
-    return _Chunk(samples.shape, background, (patch,))
+        return Chunk(samples.shape, background)
+    patch = Patch(box, b"", _compressed(samples[box], settings, target))
+    return Chunk(samples.shape, background, (patch,))
 
 
-def _rewritten(origin: _Origin, samples: np.ndarray, settings: Settings) -> _Chunk:
-    old, before, target = origin
+def _rewritten(origin: _Origin, samples: np.ndarray, settings: Settings) -> Chunk:
+    old, before, target, _ = origin
     changed = _differs(samples, before)
     box = _bounds(changed)
     if box is None:
         return old
-    owners = np.full(old.shape, -1, np.int32)
-    for number, patch in enumerate(old.patches):
-        patch.view(owners)[patch.chosen()] = number
-    chosen = changed[box] | (owners[box] < 0)
+    # Only a patch that the box touches can become hidden, so the rest of the chunk is left alone.
+    touched = old.touching(box)
+    area = _around([box, *(old.patches[number].box for number in touched)])
+    owners = old.owners(area)
+    chosen = changed[box] | (owners[shifted(box, area)] < 0)
     if chosen.all():
-        new = _Patch(box, b"", _compressed(samples[box], settings, target))
+        new = Patch(box, b"", _compressed(samples[box], settings, target))
     else:
         mask = _compressed(chosen, LOSSLESS, "")
-        new = _Patch(box, mask, _compressed(samples[box][chosen], settings, target))
-    showing = np.unique(owners[~changed])
-    patches = (*(old.patches[number] for number in showing[showing >= 0]), new)
+        new = Patch(box, mask, _compressed(samples[box][chosen], settings, target))
+    hidden = set(touched) - set(np.flatnonzero(np.bincount(owners[~changed[area]] + 1)[1:]))
+    patches = (*(each for number, each in enumerate(old.patches) if number not in hidden), new)
     if len(patches) > 1 and sum(len(p.mask) + len(p.samples) for p in patches) > samples.nbytes:
         return _written(samples, LOSSLESS, target)
     return replace(old, patches=patches)
@@ -222,19 +178,21 @@ def _differs(samples: np.ndarray, other: np.ndarray) -> np.ndarray:
 
 
 def _bounds(mask: np.ndarray) -> Box | None:
-    if not mask.any():
-        return None
-    axes = set(range(mask.ndim))
-    found = (np.flatnonzero(mask.any(axis=tuple(axes - {axis}))) for axis in range(mask.ndim))
-    return tuple(slice(int(places[0]), int(places[-1]) + 1) for places in found)
+    """Each axis is searched only within the bounds of those before it."""
+    box: Box = ()
+    for axis in range(mask.ndim):
+        places = np.flatnonzero(mask[box].any(axis=tuple(set(range(mask.ndim)) - {axis})))
+        if not places.size:
+            return None
+        box += (slice(int(places[0]), int(places[-1]) + 1),)
+    return box if box or mask else None
 
 
-def _storable(shape: Shape) -> Shape:
-    """A patch has 2 to PATCH_AXES axes: those of length 1 go, and the first ones merge."""
-    long = [length for length in shape if length > 1]
-    extra = max(len(long) - PATCH_AXES, 0)
-    merged = (math.prod(long[: extra + 1]), *long[extra + 1 :])
-    return merged if len(merged) > 1 else (1, *merged)
+def _around(boxes: list[Box]) -> Box:
+    return tuple(
+        slice(min(side.start for side in sides), max(side.stop for side in sides))
+        for sides in zip(*boxes, strict=True)
+    )
 
 
 def _compressed(samples: np.ndarray, settings: Settings, label: str) -> bytes:
@@ -244,16 +202,6 @@ def _compressed(samples: np.ndarray, settings: Settings, label: str) -> bytes:
     if settings.max_error != 0:
         settings = replace(settings, fill_value=settings.fill_value + likely_markers(samples))
     stream = io.BytesIO()
-    source = api.array_source(np.reshape(samples, _storable(samples.shape)))
+    source = api.array_source(np.reshape(samples, storable(samples.shape)))
     encode(source, stream, settings, Workers(), label=label)
     return stream.getvalue()
-
-
-def _decompressed(data: bytes, shape: Shape, dtype: np.dtype) -> np.ndarray:
-    samples = api.decompress(data)
-    require((samples.shape, samples.dtype) == (_storable(shape), dtype), "a patch's shape")
-    return samples.reshape(shape)
-
-
-def _checksum(body: bytes) -> bytes:
-    return zlib.crc32(body).to_bytes(4, "little")
