@@ -17,11 +17,14 @@ PLAIN, CONSTANT, LABELS, PREDICTED, PREDICTED_IN_PALETTE = range(5)
 PREDICTED_BITS = 24
 """Lower bits than these are close to noise, and are deflated instead."""
 LARGEST_PALETTE = 1 << 16
+LEAST_RECURRING = 32
+"""Among 4,096 samples from the largest palette, about four times as many values recur."""
+CACHED_SAMPLES = 1 << 15
 LARGEST_WEIGHT = 1 << 16
 TRAINING_SAMPLES = 3000
 LEAST_FITTED = 256
 """In fewer samples than this, a fitted predictor gains less than its weights cost."""
-ALWAYS_TRIED = 1 << 12
+FEW_SAMPLES = 1 << 12
 PROBES = 400
 SURE_SHARE = 0.65
 """An exact array takes at least this share of the bits of its neighbours' differences."""
@@ -64,8 +67,10 @@ def least_exact_size(values: np.ndarray) -> float:
     It tells where coding the array exactly, to see whether that is smaller, would be in vain.
     """
     steps = [axis for axis, side in enumerate(values.shape) if side > 2]
-    if values.size <= ALWAYS_TRIED or not steps:
+    if not steps:
         return 0.0
+    if values.size <= FEW_SAMPLES:
+        return _least_size_of_few(values, steps)
     places, codes = _probes(values.shape), []
     for axis in steps:
         line = [*places[:axis], places[axis] + np.arange(3)[:, None], *places[axis + 1 :]]
@@ -76,6 +81,19 @@ def least_exact_size(values: np.ndarray) -> float:
     first, second = np.abs(np.diff(lines, 1, 1)[:, 0]), np.abs(np.diff(lines, 2, 1)[:, 0])
     bits = np.log2(1 + 2 * np.concatenate([first, second])).mean(axis=1).min()
     return SURE_SHARE * float(bits) * values.size / 8
+
+
+def _least_size_of_few(values: np.ndarray, steps: list[int]) -> float:
+    """Only floats that seldom recur are sure to be dear. Anything else is worth a try."""
+    codes = _ordered(values)
+    if values.dtype.kind != "f" or 4 * len(_distinct(codes)) < 3 * values.size:
+        return 0.0
+    wide = codes.astype(np.float64)
+    differences = (np.diff(wide, order, axis) for axis in steps for order in (1, 2))
+    bits = min(float(np.log2(1 + 2 * np.abs(each)).sum()) / each.size for each in differences)
+    # Low bytes that are all zero, as those of whole numbers, deflate to nothing.
+    used = int(np.bitwise_or.reduce(values.view(codes.dtype), axis=None))
+    return SURE_SHARE * max(bits - (used & -used).bit_length(), 0) * values.size / 8
 
 
 @lru_cache(64)
@@ -101,21 +119,58 @@ def _encode_varying(codes: np.ndarray, least: int, greatest: int) -> bytes:
             return _encode_labels(np.array([least, greatest], codes.dtype), upper.astype(np.intc))
     edges, lasting = _run_statistics(codes)
     blocky = lasting >= 0.4 * edges
-    some = np.unique(codes.reshape(-1)[:: max(1, codes.size // 4096) | 1])
+    thinned = codes.reshape(-1)[:: max(1, codes.size // 4096) | 1]
+    some, counts = np.unique(thinned, return_counts=True)
     # A palette pays where few values recur and have gaps between them.
     gaps = np.count_nonzero(np.diff(some) > 1)
     sparse = 4 * len(some) < min(codes.size, 4096) * 3 and 10 * gaps > 9 * (len(some) - 1)
     scattered = len(some) <= 32 and int(some[-1]) - int(some[0]) > 8 * len(some)
-    if blocky or sparse or scattered:
-        palette = np.unique(codes)
-        if len(palette) <= LARGEST_PALETTE:
-            indices = np.searchsorted(palette, codes).astype(np.intc)
+    # So it may with many, as where 16-bit counts are stored as floats.
+    widened = greatest - least > LARGEST_PALETTE and np.count_nonzero(counts > 1) > LEAST_RECURRING
+    if blocky or sparse or scattered or widened:
+        palette = _distinct(codes)
+        if len(palette) <= LARGEST_PALETTE and (
+            blocky or sparse or scattered or _is_worth_storing(palette, codes.size)
+        ):
+            indices = _places_in(palette, codes)
             if blocky:
                 return _encode_labels(palette, indices)
             coded = _encode_predicted(indices, len(palette) - 1)
             return bytes([PREDICTED_IN_PALETTE]) + _pack_palette(palette) + coded
     offsets = codes - codes.dtype.type(least)
     return bytes([PREDICTED]) + binary.varint(least) + _encode_wide(offsets, greatest - least)
+
+
+def _distinct(codes: np.ndarray) -> np.ndarray:
+    """np.unique fills a hash table, which takes many times as long as this."""
+    ordered = np.sort(codes, axis=None, kind="stable" if codes.itemsize == 1 else None)
+    return ordered[np.append(True, ordered[1:] != ordered[:-1])]
+
+
+def _is_worth_storing(palette: np.ndarray, count: int) -> bool:
+    """An entry costs about the bits of its gap and a byte. Each sample saves the former."""
+    bits = math.log2(np.median(np.diff(palette)))
+    return bits * count > 2 * (bits + 8) * len(palette)
+
+
+def _places_in(palette: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """A hash table finds nearly all of them, and the far slower bisection only the rest."""
+    bits = min(len(palette).bit_length() + 4, codes.size.bit_length())
+    factor = np.uint64(0x9E3779B97F4A7C15)
+
+    def slots(values: np.ndarray) -> np.ndarray:
+        return (values.astype(np.uint64) * factor >> np.uint64(64 - bits)).view(np.int64)
+
+    table = np.zeros(1 << bits, np.intc)
+    table[slots(palette)] = np.arange(len(palette))
+    flat, places = codes.reshape(-1), np.empty(codes.size, np.intc)
+    for start in range(0, codes.size, CACHED_SAMPLES):
+        part = flat[start : start + CACHED_SAMPLES]
+        found = table.take(slots(part))
+        missed = np.flatnonzero(palette.take(found) != part)
+        found[missed] = np.searchsorted(palette, part[missed])
+        places[start : start + CACHED_SAMPLES] = found
+    return places.reshape(codes.shape)
 
 
 def _encode_labels(palette: np.ndarray, indices: np.ndarray) -> bytes:
