@@ -12,6 +12,9 @@ from tensorzip.parallel.workers import LazyBox, Workers
 
 T = TypeVar("T")
 
+TINY_SAMPLES = 1 << 14
+"""Handing a lone brick of this size to a worker costs a good share of coding it."""
+
 
 @dataclass(frozen=True)
 class BrickSet:
@@ -32,6 +35,8 @@ class BrickSet:
 
     def map(self, workers: Workers, task: Callable[..., T], *shared: Any) -> Iterator[T]:
         """Run `task(brick, *shared)` for each brick, and give the results in order."""
+        if len(self.boxes) == 1 and self.variable.samples <= TINY_SAMPLES:
+            workers = Workers(1)
         bricks = self.lazy_boxes(workers, range(len(self.boxes)))
         workers = workers.for_large_tasks() if self.may_move else workers
         return workers.map(task, bricks, *map(repeat, shared))

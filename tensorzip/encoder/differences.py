@@ -68,7 +68,7 @@ class Differences:
         found = [self.estimates(direction, axis) for direction in directions]
         values, errors = np.array(found).transpose(1, 0, 2)
         # The least of several equal estimates is low by chance, so the upper limits decide.
-        best = np.nan_to_num(values * (1 + 2 * errors), nan=np.inf).argmin(axis=0)
+        best = np.fmin(values * (1 + 2 * errors), np.inf).argmin(axis=0)
         self._best = np.array(directions)[best]
         return Estimates(*np.take_along_axis(np.array([values, errors]), best[None, None], 1)[:, 0])
 
@@ -94,7 +94,7 @@ class Differences:
     def dip(self, axis: int) -> float:
         """How many times quieter than the whole plane the quietest slice surely is."""
         values, errors = self.across(axis)
-        least = np.nan_to_num(values * np.exp(SURELY * errors)).min()
+        least = np.fmax(values * np.exp(SURELY * errors), 0).min()
         return self.pooled(axis) / least if least else math.inf if self.pooled(axis) > 0 else 1.0
 
     def white_share(self, axis: int | None, is_whole: bool) -> np.ndarray:
@@ -149,9 +149,7 @@ class Differences:
 
     def _direction(self, axis: int) -> int:
         others = [n for n in self._first if n != axis] or [axis]
-        return min(
-            others, key=lambda n: np.nan_to_num(self.estimates(n, None).values[0], nan=np.inf)
-        )
+        return min(others, key=lambda n: np.fmin(self.estimates(n, None).values[0], np.inf))
 
     def estimates(self, direction: int, axis: int | None) -> Estimates:
         if axis is not None:
@@ -195,17 +193,19 @@ def _clipped_means(magnitudes: np.ndarray, groups: np.ndarray, count: int) -> Es
     # One sort orders the groups and their magnitudes, with those that are not finite last.
     single = magnitudes.dtype == np.float32
     bits = magnitudes.view(np.uint32) if single else magnitudes.view(np.uint64) >> 32
-    keys = np.sort(np.append(groups.astype(np.uint64) << 32 | bits, np.uint64(count << 32)))
+    keys = np.sort(
+        np.concatenate([groups.astype(np.uint64) << 32 | bits, [np.uint64(count << 32)]])
+    )
     ordered = keys.astype(np.uint32).view(np.float32) if single else (keys << 32).view(np.float64)
     firsts = np.arange(count, dtype=np.uint64) << 32
     starts = np.searchsorted(keys, firsts)
     counts = np.searchsorted(keys, firsts | (0x7F800000 if single else 0x7FF00000)) - starts
     below = counts * 3 // 4
     with np.errstate(all="ignore"):
-        sums = np.add.reduceat(ordered, np.column_stack([starts, starts + below]).reshape(-1))[::2]
+        sums = np.add.reduceat(ordered, np.array([starts, starts + below]).T.ravel())[::2]
         quartiles = ordered[starts + below]
         means = (sums + (counts - below) * quartiles) / counts / CLIPPED_MEAN
         # Long tails put the quartile further above the mean, and make both less certain.
-        tails = np.clip(np.nan_to_num(quartiles / means / QUARTILE, nan=1), 1, 2) ** 2
+        tails = np.minimum(np.fmax(quartiles / means / QUARTILE, 1), 2) ** 2
     errors = STANDARD_ERROR * tails / np.sqrt(np.maximum(counts, 1))
     return Estimates(np.where((counts >= FEWEST) & np.isfinite(means), means, np.nan), errors)

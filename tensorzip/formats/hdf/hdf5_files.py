@@ -164,18 +164,21 @@ class _Search:
                     self._needs.links_out = True
                     if target := linked_file(path, os.fsdecode(file.id.links.get_val(name)[0])):
                         self.scan(target)
-                elif kind == h5py.h5l.TYPE_HARD and isinstance(item := file[name], h5py.Dataset):
-                    self._dataset(path, name.decode(errors="replace"), item)
+                elif kind == h5py.h5l.TYPE_HARD:
+                    # h5py's own objects take several times as long to make.
+                    item = h5py.h5o.open(file.id, name)
+                    if isinstance(item, h5py.h5d.DatasetID):
+                        self._dataset(path, name.decode(errors="replace"), item)
 
-    def _dataset(self, path: Path, name: str, dataset: Any) -> None:
-        plist = dataset.id.get_create_plist()
+    def _dataset(self, path: Path, name: str, identifier: Any) -> None:
+        plist = identifier.get_create_plist()
         for code, _, _, label in map(plist.get_filter, range(plist.get_nfilters())):
             label = label.decode(errors="replace").partition(";")[0] or code
             self._needs.filters.setdefault(code, f"{name} needs the HDF5 filter {label}")
-        label = h5py.h5ds.get_scale_name(dataset.id) if dataset.is_scale else None
+        label = h5py.h5ds.get_scale_name(identifier) if h5py.h5ds.is_scale(identifier) else None
         self._needs.datasets += not (label or b"").startswith(_ONLY_A_DIMENSION)
         if plist.get_external_count():
-            self._external_storage(path, name, dataset)
+            self._external_storage(path, name, h5py.Dataset(identifier))
         elif plist.get_layout() == h5py.h5d.VIRTUAL:
             self._needs.links_out = True
             count = plist.get_virtual_count()

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,8 +20,15 @@ from tensorzip.formats.common.sources import FileSource, from_frames, scratch_fi
 from tensorzip.formats.images import listing as files
 from tensorzip.formats.images import members, picture
 
-_Group = list[tuple[Path, int]]
-"""The files of a variable, each with the index that the variable has in the file."""
+_SMALL_BYTES, _HELD_BYTES = 256 << 10, 32 << 20
+"""Opening a small picture costs more than reading it, so its samples are taken at once."""
+
+
+class _Member(NamedTuple):
+    path: Path
+    number: int
+    """The index that the variable has in the file."""
+    samples: list[np.ndarray] | None
 
 
 def is_stack(folder: Path) -> bool:
@@ -55,14 +62,18 @@ def read(path: Path, options: ReadOptions) -> FileSource:
     root = Path(os.path.commonpath([each.parent for each in slices]))
     with ExitStack() as cleanup:
         index = cleanup.enter_context(scratch_file())
-        groups: dict[Variable, _Group] = {}
+        groups: dict[Variable, list[_Member]] = {}
+        room = 0 if options.variables else _HELD_BYTES
         titles: dict[Variable, str] = {}
         for each in slices:
             name = each.relative_to(root).as_posix()
             with _opened(each) as source:
                 kinds = _kinds(source)
                 for number, kind in enumerate(kinds):
-                    groups.setdefault(kind, []).append((each, number))
+                    is_held = kind.nbytes <= min(_SMALL_BYTES, room)
+                    room -= kind.nbytes * is_held
+                    samples = list(interleaved(source, number)) if is_held else None
+                    groups.setdefault(kind, []).append(_Member(each, number, samples))
                     titles.setdefault(kind, f"{name}:{number}" if number else name)
                 members.add(index, name, source, [titles[kind] for kind in kinds])
                 notes += source.notes
@@ -80,7 +91,7 @@ def read(path: Path, options: ReadOptions) -> FileSource:
             _stacked(k, len(groups[k]), titles[k] if len(groups) > 1 else "") for k in kinds
         ]
         return FileSource(
-            Description("images", tuple(variables), _spacing(*groups[kinds[0]][0])),
+            Description("images", tuple(variables), _spacing(*groups[kinds[0]][0][:2])),
             [from_frames(partial(_samples, kind, groups[kind])) for kind in kinds],
             {members.NAME: index},
             list(dict.fromkeys(notes)),
@@ -125,8 +136,11 @@ def _stacked(kind: Variable, count: int, name: str) -> Variable:
     return replace(kind, shape=shape, axes=kind.axes and ("frames", *kind.axes), name=name)
 
 
-def _samples(kind: Variable, group: _Group) -> Iterator[np.ndarray]:
-    for path, number in group:
+def _samples(kind: Variable, group: list[_Member]) -> Iterator[np.ndarray]:
+    for path, number, samples in group:
+        if samples is not None:
+            yield from samples
+            continue
         with _opened(path) as source:
             if kind not in _kinds(source):
                 raise InputError(f"{path.name} changed while it was read; encode it again")
