@@ -5,6 +5,7 @@ import sys
 import tracemalloc
 
 import h5py
+import mrcfile
 import nibabel
 import nrrd
 import numpy as np
@@ -40,11 +41,13 @@ ARRAY_READERS = {
 STORED_READERS = {
     ".nii.gz": lambda path: np.asarray(nibabel.load(path).dataobj).T,
     ".nrrd": lambda path: nrrd.read(str(path), index_order="C")[0],
+    ".mrc": mrcfile.read,
+    ".mgz": lambda path: np.asarray(nibabel.load(path).dataobj).T,
     ".tif": tifffile.imread,
     ".ome.tif": tifffile.imread,
     "": lambda path: np.array([Image.open(name) for name in sorted(path.iterdir())]),
 }
-FILES = [".npy", ".npz", ".h5", ".nc", ".nii.gz", ".nii", ".nrrd", ".tif"]
+FILES = [".npy", ".npz", ".h5", ".nc", ".nii.gz", ".nii", ".nrrd", ".tif", ".mrc", ".mgz"]
 
 
 def decoded_array(folder, array):
@@ -116,7 +119,7 @@ def test_raw_streams_as_raw():
     assert output.getvalue() == content
 
 
-@pytest.mark.parametrize("suffix", [*FILES, ".zarr", ".nhdr"])
+@pytest.mark.parametrize("suffix", [*FILES, ".zarr", ".nhdr", ".hdr"])
 def test_awkward_paths(tmp_path, monkeypatch, suffix):
     array = noise((5, 6, 7), "f4")
     name = f"-a: 5%d é::[1]{suffix.upper()}"
@@ -128,7 +131,7 @@ def test_awkward_paths(tmp_path, monkeypatch, suffix):
     assert formats.default_suffix(decoded.description) == suffix
 
 
-@pytest.mark.parametrize("suffix", [".h5", ".nc", ".nii", ".zarr", ".nrrd"])
+@pytest.mark.parametrize("suffix", [".h5", ".nc", ".nii", ".zarr", ".nrrd", ".mrc", ".mgz", ".hdr"])
 def test_garbage_attachments_are_damage(tmp_path, suffix):
     decoded = Decoded(decoded_array(tmp_path, noise((5, 6, 7))).write(tmp_path, suffix))
     for garbage in (b"[1]", b"{}", b"\xff" * 400):
@@ -168,9 +171,8 @@ def test_what_a_tree_walk_takes(tmp_path):
 def test_importing_is_light_and_a_missing_extra_names_its_command(tmp_path, monkeypatch):
     code = "import sys, tensorzip.formats; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"nibabel", "tifffile", "h5py", "netCDF4", "zarr", "PIL", "nrrd", "pydicom"} & set(
-        loaded
-    )
+    heavy = {"nibabel", "tifffile", "h5py", "netCDF4", "zarr", "PIL", "nrrd", "pydicom", "mrcfile"}
+    assert heavy.isdisjoint(loaded)
     monkeypatch.setitem(sys.modules, "zarr", None)
     with pytest.raises(MissingLibraryError, match=r"\.\[zarr\]"):
         decoded_array(tmp_path, noise((4, 4))).write(tmp_path, ".zarr")
@@ -197,6 +199,7 @@ def test_a_record_agrees_with_its_functions(record):
     functions = record.functions()
     assert record.streams == bool(functions.write_stream)
     assert record.several_files == bool(functions.paths)
+    assert record.shares_suffixes == bool(functions.recognises)
     assert record.gives_geometry == bool(functions.geometry)
     assert all(registry.by_suffix(f"a{suffix}") is record for suffix in record.suffixes)
 

@@ -23,7 +23,7 @@ REALS = [0.0, -0.0, 1.0, -1.0, 50.0, 5e-324, 1e-300, 1e39, 1.7e308, -1.7e308, ma
 TEXTS = ["", ".", "../up", "a/b", "-i", "%d%s", "a\nb: c", "\x1b[2J", "\0", "\udc80", "x" * 300]
 VALUES = [None, True, -1, 0, 3, 2**70, 0.5, math.nan, "1/0", [], [[]], [1, 2], {}, {"a": 1}, *TEXTS]
 FORMATS = ["array", "npy", "npz", "raw", "images", "tiff", "nifti", "nrrd", "hdf5", "netcdf"]
-FORMATS += ["zarr", "zarr-group", "ome-zarr", "video", "opaque", "later"]
+FORMATS += ["zarr", "zarr-group", "ome-zarr", "video", "mrc", "mgh", "pair", "opaque", "later"]
 FACTORS = [0, -1, 2, 1000, 30_000, 10**6, 2**31]
 
 

@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 
 import h5py
+import mrcfile
 import netCDF4
 import nibabel
 import nrrd
@@ -71,7 +72,8 @@ def format_seeds():
         write_sources(folder)
         write_pictures(folder)
         write_volumes(folder)
-        archives += [from_file(path) for path in sorted(folder.iterdir())]
+        write_scans(folder)
+        archives += [from_file(path) for path in sorted(folder.iterdir()) if _is_input(path)]
         with opaque.carried(folder / "scan.raw", "a seed") as source:
             archives.append(encoded(source))
         with formats.open_source(folder / "stack.tif") as source:
@@ -93,6 +95,22 @@ def dicom_archives(folder):
         with formats.open_source(path) as source:
             archives.append(encoded(source, **target))
     return archives
+
+
+def _is_input(path):
+    return path.suffix not in (".img", ".mat")
+
+
+def write_scans(folder):
+    values = waves((6, 12, 16), "f4")
+    with mrcfile.new(folder / "tilts.st", values) as file:
+        file.set_extended_header(np.full(6, 4, "<i4"))
+        file.header.exttyp, file.header.ispg, file.voxel_size = b"FEI1", 0, 2
+    with mrcfile.new(folder / "volumes.mrc", values.reshape(2, 3, 12, 16)) as file:
+        file.voxel_size = 2
+    nibabel.save(nibabel.MGHImage(values.reshape(6, 12, 4, 4), np.eye(4)), folder / "brain.mgz")
+    nibabel.Spm2AnalyzeImage(values, np.eye(4)).to_filename(folder / "spm.hdr")
+    nibabel.Nifti1Pair(values, np.eye(4)).to_filename(folder / "pair.hdr")
 
 
 def write_pictures(folder):

@@ -23,6 +23,7 @@ MOST_SAMPLES = 1 << 21
 MOST_OUTPUT_BYTES = 200 << 20
 MOST_FILES = 2500
 SUFFIXES = [".npy", ".npz", ".raw", ".tif", ".nii", ".nrrd", ".h5", ".nc", ".zarr", ".png", ""]
+SUFFIXES += [".mrc", ".mgz", ".hdr"]
 
 
 def decompress(data, rng, folder, **options):
