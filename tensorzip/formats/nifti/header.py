@@ -6,6 +6,7 @@ from typing import Any
 
 import nibabel
 import numpy as np
+from nibabel.nifti1 import data_type_codes
 
 from tensorzip.core.dataset import Variable
 from tensorzip.core.regions import Shape
@@ -65,9 +66,9 @@ def sizes(header: Any) -> Shape:
 
 def sample_type(header: Any) -> tuple[str, np.dtype]:
     """The colours, if there are any, and the type of one sample."""
-    dtype = header.get_data_dtype()
-    if not dtype.itemsize:
-        raise ValueError("it states no type of sample")
+    code = int(header["datatype"])
+    if code not in data_type_codes.value_set() or not (dtype := header.get_data_dtype()).itemsize:
+        raise ValueError(f"{code} is no type of sample")
     return ("".join(dtype.names), np.dtype("u1")) if dtype.names else ("", dtype)
 
 

@@ -45,7 +45,7 @@ def _apply_region(header: Any, variable: Variable, used: list[int]) -> None:
         origin = (_qform(full) @ to_full)[:3, 3]
         header["qoffset_x"], header["qoffset_y"], header["qoffset_z"] = origin
     if header["sform_code"]:
-        header.set_sform(full.get_sform() @ to_full, int(header["sform_code"]))
+        header["srow_x"], header["srow_y"], header["srow_z"], _ = full.get_sform() @ to_full
     elif not header["qform_code"]:
         # With neither form readers centre the volume, which would move a part of it.
         header.set_sform(full.get_base_affine() @ to_full, "aligned")
