@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
@@ -198,6 +199,25 @@ class Alteration(NamedTuple):
     """It is the same in every decode that gives the same samples, and differs for another loss."""
 
 
+class SharedWriter(BoxWriter, Protocol):
+    """A writer that pickles, so that other machines which have its folder can write boxes too."""
+
+    @property
+    def folder(self) -> Path: ...
+
+    @property
+    def cell(self) -> Shape:
+        """Each box must be whole cells of this shape, unless it is empty."""
+
+    def begin(self) -> None:
+        """Prepare for other writers."""
+
+    def write_apart(self, box: Box, values: np.ndarray) -> Any:
+        """Write and sync a box from another process, and return what is left for `finish`."""
+
+    def finish(self, rest: Any) -> None: ...
+
+
 class Source:
     """Samples and their description: an input file, or the decoded content of a .tzp.
 
@@ -241,6 +261,10 @@ class Source:
         """Put a variable of one plane into `writer`. A decoder's workers do so themselves."""
         for box, (plane,) in self.slabs(index):
             writer[box] = plane
+
+    def offer(self, index: int, writer: SharedWriter) -> bool:
+        """Let a cluster write a variable of one plane. If it does not, nothing is written."""
+        return False
 
     def attachments(self) -> Mapping[str, BinaryIO]:
         """Named byte streams kept exactly, such as headers, timestamps or audio.

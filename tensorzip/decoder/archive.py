@@ -11,8 +11,16 @@ import xxhash
 from tensorzip.container import attachments, gaps, records
 from tensorzip.container.reader import SALVAGE_HINT, Container
 from tensorzip.container.records import Key
-from tensorzip.core.dataset import CONTENT, Alteration, BoxWriter, Planes, Slab, Source
-from tensorzip.core.regions import Region, bounding_box, box_shape
+from tensorzip.core.dataset import (
+    CONTENT,
+    Alteration,
+    BoxWriter,
+    Planes,
+    SharedWriter,
+    Slab,
+    Source,
+)
+from tensorzip.core.regions import Box, Region, bounding_box, box_shape
 from tensorzip.decoder import picks
 from tensorzip.decoder.content import Content
 from tensorzip.decoder.history import loss_statement
@@ -56,6 +64,7 @@ class Archive(Source):
         variables = (stored.variables[i].cropped(region) for i, region in self._regions.items())
         self.description = replace(stored, variables=tuple(variables))
         self._attachments: dict[str, BinaryIO] | None = None
+        self._is_local = workers.shares_memory
         self._is_size_checked = bool(container.summaries)
         self.altered = not container.summaries or any(s.max_error for s in container.summaries)
         self._trim = selection.ranks, selection.blocks
@@ -80,7 +89,13 @@ class Archive(Source):
     def fill(self, index: int, writer: BoxWriter) -> None:
         self._prepare(index)
         for box in self.decoders[index].fill(self._regions_in_order[index], writer):
-            self._progress(math.prod(box_shape(box)))
+            self._report(box)
+
+    def offer(self, index: int, writer: SharedWriter) -> bool:
+        if self._is_local:
+            return False
+        self._prepare(index)
+        return self.decoders[index].offer(self._regions_in_order[index], writer, self._report)
 
     def read(self, index: int) -> Planes:
         self._prepare(index)
@@ -129,6 +144,9 @@ class Archive(Source):
         if not summaries or summaries[index].max_error:
             return False
         return picks.looks_like_labels(variable, *decoder.busiest_brick(self._regions[index]))
+
+    def _report(self, box: Box) -> None:
+        self._progress(math.prod(box_shape(box)))
 
     def _prepare(self, index: int) -> None:
         if not self._is_size_checked:

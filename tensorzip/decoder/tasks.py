@@ -93,16 +93,30 @@ class DecodeTask(ReadsLocalFiles):
 
 
 @dataclass(frozen=True)
-class StripTask:
+class StripTask(ReadsLocalFiles):
     """Neighbouring pieces of an output of one plane, which are decoded and then written as one."""
 
     box: Box
     pieces: list[tuple[Box, DecodeTask]]
-    """Each piece's box in the output, and its task."""
+    """Each piece's box in the output, which may reach beyond the strip, and its task."""
+
+    def self_contained(self) -> Self:
+        return replace(self, pieces=[(box, task.self_contained()) for box, task in self.pieces])
 
     def run(self, writer: BoxWriter) -> tuple[Box, Lost]:
         boxes, tasks = zip(*self.pieces, strict=True)
         strip = np.empty(box_shape(self.box), tasks[0].variable.dtype)
-        results = subtasks(DecodeTask.run, tasks, [(strip[shifted(b, self.box)],) for b in boxes])
+
+        def decode(box: Box, task: DecodeTask) -> Lost:
+            part = intersection(box, self.box)
+            out = strip[shifted(part, self.box)]
+            if part == box:
+                return task.run((out,))[1]
+            # A part of a brick may be rounded otherwise than the whole, so all of it is decoded.
+            (plane,), lost = task.run()
+            out[...] = plane[shifted(part, box)]
+            return lost
+
+        losses = subtasks(decode, boxes, tasks)
         writer[self.box] = strip
-        return self.box, [each for _, lost in results for each in lost]
+        return self.box, [each for lost in losses for each in lost]

@@ -12,9 +12,10 @@ from tensorzip.container import gaps, records
 from tensorzip.container.header import Partition
 from tensorzip.container.reader import SALVAGE_HINT, Container
 from tensorzip.container.records import Key, Location
-from tensorzip.core.dataset import BoxWriter, Planes, Slab, Variable
+from tensorzip.core.dataset import BoxWriter, Planes, SharedWriter, Slab, Variable
 from tensorzip.core.notation import region_text
 from tensorzip.core.regions import Box, Grid, Region, Shape, bounding_box, box_shape, boxes_between
+from tensorzip.decoder import cell_strips
 from tensorzip.decoder.outputs import Layer, Output, Piece, views
 from tensorzip.decoder.tasks import DecodeTask, Lost, StoredBrick, StripTask
 from tensorzip.errors import DamagedError
@@ -94,14 +95,32 @@ class VariableDecoder:
                 writer[box] = plane
                 yield box
             return
-        tasks = (
-            StripTask(strip, [(box, self._task(output.part(box))) for box in boxes])
-            for strip, boxes in output.strips()
-        )
+        tasks = self._strip_tasks(output, output.strips())
         workers = self._workers_for(output.count)
         for box, lost in workers.map(StripTask.run, tasks, itertools.repeat(writer)):
             self._lose_all(lost)
             yield box
+
+    def offer(self, region: Region, writer: SharedWriter, done: Callable[[Box], None]) -> bool:
+        """Like `fill`, if a cluster's workers can write the region themselves."""
+        output = self._output(region)
+        if output.count == 1:
+            return False
+        if writer.cell and (shape := cell_strips.strip_shape(output, writer.cell)):
+            strips = cell_strips.strips(output, shape)
+        elif not writer.cell and output.has_long_runs:
+            strips = output.strips()
+        else:
+            return False
+        with self._workers.writing(writer) as run:
+            if run is None:
+                return False
+            known = set[str]()  # A brick may lie in several strips.
+            for box, lost in run(StripTask.run, self._strip_tasks(output, strips)):
+                self._lose_all([each for each in lost if str(each) not in known])
+                known.update(map(str, lost))
+                done(box)
+        return True
 
     def pieces(self, boxes: list[Box]) -> Iterator[Planes]:
         """Boxes that each lie inside one brick."""
@@ -202,6 +221,12 @@ class VariableDecoder:
                 for plane, out in zip(planes, piece.outs, strict=True):
                     out[...] = plane
             yield piece, planes
+
+    def _strip_tasks(
+        self, output: Output, strips: Iterable[tuple[Box, list[Box]]]
+    ) -> Iterator[StripTask]:
+        for strip, boxes in strips:
+            yield StripTask(strip, [(box, self._task(output.part(box))) for box in boxes])
 
     def _task(self, region: Region) -> DecodeTask:
         bricks = list(map(self._stored_brick, self._bricks.touching(bounding_box(region))))

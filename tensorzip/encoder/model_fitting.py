@@ -75,12 +75,12 @@ def operand_of(
         held = load(LazyBox(variable, source.readers, box))
         yield operand(lambda: [held], one_slab=True)
         return
-    # To send a slab would cost more than to multiply it here.
-    workers = workers if workers.can_read(variable, source.readers) else threads
     frame = math.prod(shape[1:])
-    workers = workers.for_large_tasks() if frame > HELD_SAMPLES // 2 else workers
     grid = Grid(shape, (max(1, SLAB_SAMPLES // frame), *shape[1:]))
     places = [shifted(each, box, 1) for each in grid.boxes()]
+    # To send a slab would cost more than to multiply it here.
+    workers = workers if workers.can_read(variable, source.readers, places[0]) else threads
+    workers = workers.for_large_tasks() if frame > HELD_SAMPLES // 2 else workers
     loads = [partial(load, each) for each in workers.lazy_boxes(variable, source.readers, places)]
     with ExitStack() as cleanup:
         if filling and workers.shares_memory:

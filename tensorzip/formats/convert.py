@@ -14,6 +14,7 @@ from tensorzip.core.dataset import (
     BoxReader,
     BoxWriter,
     Description,
+    SharedWriter,
     Slab,
     Source,
     Variable,
@@ -88,6 +89,10 @@ class _Converted(Source):
             self._source.fill(self._indices[index], writer)
         else:
             super().fill(index, writer)
+
+    def offer(self, index: int, writer: SharedWriter) -> bool:
+        is_as_stored = self.description.variables[index] is self._stored[index]
+        return is_as_stored and self._source.offer(self._indices[index], writer)
 
 
 def _fit(

@@ -10,21 +10,27 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
+from itertools import islice, takewhile
 from typing import Any, Self, TypeVar, cast
 
 import dask
 import distributed
 import numpy as np
 
-from tensorzip.core.dataset import BoxReader, Planes, Variable, read_box
+from tensorzip.core.dataset import BoxReader, BoxWriter, Planes, SharedWriter, Variable, read_box
 from tensorzip.core.regions import Box
 from tensorzip.parallel.parcels import Packer, Parcel
 from tensorzip.parallel.scheduler import Scheduler, connect
+from tensorzip.parallel.shared_folder import asking
+from tensorzip.parallel.shared_outputs import answer, run_writing
 from tensorzip.parallel.shared_readers import SharedReaders
-from tensorzip.parallel.workers import LazyBox, ReadsLocalFiles, Workers
+from tensorzip.parallel.workers import LazyBox, ReadsLocalFiles, Workers, WritingMap
 
 T = TypeVar("T")
 
+CHEAP_UNPACKINGS, MOST_UNPACKINGS = 4, 16
+"""Where workers would unpack each chunk of a file more often in a pass, the client reads it."""
 FETCHED_TOGETHER = 8
 """Results wait on the workers, and only this many are here at once. Each fetch is a round trip."""
 
@@ -61,27 +67,47 @@ class ClusterWorkers(Workers):
     def local(self) -> Workers:
         return Workers(self.threads)
 
-    def can_read(self, variable: Variable, readers: Sequence[BoxReader]) -> bool:
-        return isinstance(readers[0], ClusterArray) or self._shared(variable, readers) is not None
+    def can_read(self, variable: Variable, readers: Sequence[BoxReader], box: Box) -> bool:
+        if isinstance(readers[0], ClusterArray):
+            return True
+        shared = self._shared(variable, readers)
+        return shared is not None and shared.unpackings(box) <= CHEAP_UNPACKINGS
 
     def lazy_boxes(
         self, variable: Variable, readers: Sequence[BoxReader], boxes: Sequence[Box]
     ) -> list[LazyBox]:
         if isinstance(readers[0], ClusterArray):
             return [_ClusterBox(variable, readers, box) for box in boxes]
-        if shared := self._shared(variable, readers):
+        shared = self._shared(variable, readers)
+        if shared and boxes and min(map(shared.unpackings, boxes)) <= MOST_UNPACKINGS:
             return [_SharedBox(variable, (), box, shared) for box in boxes]
         return super().lazy_boxes(variable, readers, boxes)
 
     def map(self, function: Callable[..., T], *arguments: Iterable[Any]) -> Iterator[T]:
-        # Dask cancels a task when its future is dropped.
+        return self._in_order(self.feed(function, *arguments), deque())
+
+    @contextmanager
+    def writing(self, writer: SharedWriter) -> Iterator[WritingMap | None]:
         running: deque[distributed.Future] = deque()
-        for future in self.feed(function, *arguments):
-            running.append(future)
-            while len(running) >= 2 * len(self.scheduler.threads()) + 2:
-                yield from self._first_results(running)
-        while running:
-            yield from self._first_results(running)
+
+        def run(function: Callable[[Any, BoxWriter], T], tasks: Iterable[Any]) -> Iterator[T]:
+            futures = self.feed(partial(run_writing, function, writer, proof), tasks)
+            for result, delivery in self.for_large_tasks()._in_order(futures, running):
+                delivery.finish(writer, proof)
+                yield result
+
+        with asking(writer.folder) as proof:
+            answers = self.scheduler.on_each_worker(answer, pickle.dumps(writer), proof)
+            if not answers or not all(map(proof.accepts, answers)):
+                yield None
+                return
+            writer.begin()
+            try:
+                yield run
+            finally:
+                # After a failure the output is removed, which must not race with its writers.
+                proof.close()
+                self.scheduler.settle(running)
 
     def feed(self, function: Callable[..., Any], *arguments: Iterable[Any]) -> Iterator[Any]:
         packer = Packer(self._share)
@@ -94,12 +120,24 @@ class ClusterWorkers(Workers):
     def nearby(self, function: Callable[[T], Any], kept: list[T]) -> list[Any]:
         return list(self.map(function, kept))
 
+    def _in_order(
+        self, futures: Iterator[distributed.Future], running: deque[distributed.Future]
+    ) -> Iterator[Any]:
+        """Dask cancels a task when its future is dropped, so they are held in `running`."""
+        for future in futures:
+            running.append(future)
+            while len(running) >= 2 * len(self.scheduler.threads()) + 2:
+                yield from self._first_results(running)
+        while running:
+            yield from self._first_results(running)
+
     def _first_results(self, running: deque[distributed.Future]) -> list[Any]:
         """Take the oldest task's result, and those after it that are ready."""
-        futures = [running.popleft()]
-        while running and running[0].status == "finished" and len(futures) < self._fetched:
-            futures.append(running.popleft())
-        return self.scheduler.results(futures)
+        ready = takewhile(lambda each: each.status == "finished", islice(running, 1, self._fetched))
+        results = self.scheduler.results([running[0], *ready])
+        for _ in results:
+            running.popleft()
+        return results
 
     def _share(self, array: np.ndarray) -> distributed.Future:
         return self.scheduler.submit(Parcel(pickle.dumps((np.asarray, array), 5), [], 0))

@@ -2,7 +2,7 @@
 
 import itertools
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from functools import cache
@@ -21,6 +21,7 @@ CONNECT_SECONDS = 10
 FIRST_WORKER_SECONDS = 60
 CENSUS_SECONDS = 0.5
 """The workers are counted again after this long."""
+SETTLING_SECONDS = 2
 UNCONFIRMED_BYTES = 32 << 20
 """Dask queues tasks here without limit, so after this many bytes a receipt is asked for."""
 
@@ -74,6 +75,13 @@ class Scheduler:
             raise TensorzipError(
                 "the cluster lost its scheduler, or several workers on one brick; see its logs"
             ) from error
+
+    def settle(self, futures: Iterable[distributed.Future]) -> None:
+        """Wait a moment for tasks to end, however they do. Dask cannot stop one that runs."""
+        deadline = time.monotonic() + SETTLING_SECONDS
+        for future in futures:
+            while not future.done() and time.monotonic() < deadline:
+                time.sleep(0.01)
 
     @contextmanager
     def _connected(self) -> Iterator[None]:

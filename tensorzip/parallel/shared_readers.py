@@ -4,6 +4,7 @@ import contextlib
 import functools
 import hashlib
 import io
+import math
 import os
 import pickle
 from collections.abc import Iterator, Sequence
@@ -13,8 +14,10 @@ from typing import Any
 import numpy as np
 
 from tensorzip.core.dataset import BoxReader, Variable, read_box
+from tensorzip.core.regions import Box, Shape, box_shape
 from tensorzip.errors import TensorzipError
 from tensorzip.formats.common.sources import OpenFile
+from tensorzip.storage.chunked_array import ChunkCache
 from tensorzip.storage.file_array import FileArray
 from tensorzip.storage.scratch import UnnamedArray
 
@@ -29,6 +32,8 @@ class SharedReaders:
     pickled: bytes
     paths: tuple[str, ...]
     variable: Variable = field(compare=False)
+    chunks: Shape
+    """Each of these is unpacked whole to read any of it."""
     expected: bytes | None = None
     """The fingerprint that the client found."""
 
@@ -42,8 +47,16 @@ class SharedReaders:
             pickler.dump(list(pickler.files))
         except Exception:  # Each library has its own way to refuse.
             return None
-        shared = cls(stream.getvalue(), tuple(pickler.paths), variable)
+        shared = cls(stream.getvalue(), tuple(pickler.paths), variable, pickler.chunks)
         return replace(shared, expected=found) if (found := shared._fingerprint()) else None
+
+    def unpackings(self, box: Box) -> float:
+        """How often a pass in boxes like this one would unpack each chunk, on average."""
+        sides = zip(box_shape(box), self.chunks, self.variable.shape, strict=False)
+        return math.prod(
+            min(side + chunk - math.gcd(side, chunk), length) / side
+            for side, chunk, length in sides
+        )
 
     def is_seen(self) -> bool:
         """Whether this process finds the samples that the client does."""
@@ -103,10 +116,15 @@ class _Pickler(pickle.Pickler):
         super().__init__(stream)
         self.files: list[OpenFile] = []
         self.paths: list[str] = []
+        self.chunks: Shape = ()
 
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, np.ndarray | UnnamedArray):
             raise pickle.PicklingError("the reader holds its samples")
+        if isinstance(value, ChunkCache):
+            # Another process cannot share the cache, so it reads what is behind it.
+            self.chunks = value.stored.chunks
+            return getattr, (value.stored, "array")
         if isinstance(value, FileArray):
             # A worker has another working directory.
             self.paths.append(os.path.abspath(value.path))

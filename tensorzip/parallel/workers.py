@@ -6,7 +6,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cache
 from itertools import repeat
@@ -14,12 +14,14 @@ from typing import Any, Self, TypeVar
 
 from threadpoolctl import OpenBLASController, ThreadpoolController
 
-from tensorzip.core.dataset import BoxReader, Planes, Variable, read_box
+from tensorzip.core.dataset import BoxReader, BoxWriter, Planes, SharedWriter, Variable, read_box
 from tensorzip.core.regions import Box
 from tensorzip.core.settings import whole_numbers
 from tensorzip.core.subtasks import join_pool, subtasks
 
 T = TypeVar("T")
+WritingMap = Callable[[Callable[[Any, BoxWriter], Any], Iterable[Any]], Iterator[Any]]
+"""It calls a function with each task and a writer, and gives the results in order."""
 
 _blas_lock = threading.Lock()
 
@@ -65,8 +67,8 @@ class Workers:
         """The threads of this process, for work on what is in its memory."""
         return self
 
-    def can_read(self, variable: Variable, readers: Sequence[BoxReader]) -> bool:
-        """Whether tasks get at these samples without their being sent."""
+    def can_read(self, variable: Variable, readers: Sequence[BoxReader], box: Box) -> bool:
+        """Whether tasks get at boxes like this one cheaply, without their being sent."""
         return True
 
     def lazy_boxes(
@@ -93,6 +95,10 @@ class Workers:
                 for future in running:
                     if not future.cancel():
                         future.exception()  # Its buffers and files must outlive it.
+
+    def writing(self, writer: SharedWriter) -> AbstractContextManager[WritingMap | None]:
+        """A map for tasks that write from other machines, or None unless all have the folder."""
+        return nullcontext()
 
     def feed(self, function: Callable[..., Any], *arguments: Iterable[Any]) -> Iterator[Any]:
         """Like `keep`, but a task starts only shortly before its result is asked for."""

@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import pickle
 import threading
 from dataclasses import dataclass
 from typing import Any
@@ -18,8 +17,6 @@ BATCH_CHUNKS = 1024
 """Libraries need kilobytes for each chunk of a read or a write, however small it is."""
 UNPACKING_BYTES = 128 << 20
 """Threads unpack no more than this at once, or else a single chunk."""
-COMPACT_SIDE = 128
-"""A chunk that is no longer than this on any axis is part of only a few bricks."""
 _LEAST_RUN = 64
 
 
@@ -61,7 +58,7 @@ class ChunkCache:
     """Reads any boxes from any threads, and unpacks each chunk once, when it is first needed."""
 
     def __init__(self, stored: ChunkedArray) -> None:
-        self._stored = stored
+        self.stored = stored
         batch = batch_shape(stored.chunks, stored.shape, stored.dtype.itemsize)
         self._grid = Grid(stored.shape, batch)
         self._spool = Spool(Variable(stored.shape, stored.dtype), self._grid.edges)
@@ -85,12 +82,5 @@ class ChunkCache:
         if number not in self._unpacked:
             box = self._grid.box(number)
             with self._room:
-                self._spool.put(box, (self._stored.array[box],))
+                self._spool.put(box, (self.stored.array[box],))
             self._unpacked.add(number)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """Another process cannot share the cache. It reads for itself where that wastes little."""
-        stored = self._stored
-        if max(map(min, stored.chunks, stored.shape)) > COMPACT_SIDE:
-            raise pickle.PicklingError("each chunk would be unpacked for many bricks")
-        return getattr, (stored, "array")

@@ -52,17 +52,24 @@ class FileArray:
 
     def __setitem__(self, box: Box, values: np.ndarray) -> None:
         """Each run of the box that is contiguous in the file takes one write."""
-        shape, strides = box_shape(box), self._strides
+        runs = self.runs(box, values)
+        with self.opened("r+") as file:
+            reserve(file.fileno(), runs[0][0], runs[-1][0] + len(runs[-1][1]) - runs[0][0])
+            for start, run in runs:
+                write_at(file, start, run)
+
+    @property
+    def end(self) -> int:
+        return self.offset + math.prod(self.shape) * self.dtype.itemsize
+
+    def runs(self, box: Box, values: np.ndarray) -> list[tuple[int, memoryview]]:
+        """The position and the bytes of each part of a box that is contiguous in the file."""
+        shape = box_shape(box)
         axis = max((n for n, side in enumerate(shape) if side < self.shape[n]), default=0)
         content = np.ascontiguousarray(values, self.dtype).reshape(-1).view(np.uint8).data
-        size, starts = shape[axis] * strides[axis], self._starts(box, axis)
-        with self.opened("r+") as file:
-            reserve(file.fileno(), starts[0], starts[-1] + size - starts[0])
-            for at, start in zip(range(0, len(content), size), starts, strict=True):
-                file.seek(start)
-                run = content[at : at + size]
-                while run:
-                    run = run[file.write(run) :]
+        size = shape[axis] * self._strides[axis]
+        parts = (content[at : at + size] for at in range(0, len(content), size))
+        return list(zip(self._starts(box, axis), parts, strict=True))
 
     def opened(self, mode: str = "r") -> AbstractContextManager[FileIO]:
         return FileIO(self.path, mode)
@@ -81,6 +88,12 @@ class FileArray:
         for side, step in zip(box_shape(box)[:axis], strides, strict=False):
             starts = [at for start in starts for at in range(start, start + side * step, step)]
         return starts
+
+
+def write_at(file: FileIO, start: int, content: memoryview) -> None:
+    file.seek(start)
+    while content:
+        content = content[file.write(content) :]
 
 
 def reserve(descriptor: int, start: int, size: int) -> None:

@@ -18,9 +18,12 @@ import numpy as np
 import pytest
 import threadpoolctl
 import xarray
+import zarr
+from click.testing import CliRunner
 from encoder.clips import codings, panning
 
 import tensorzip
+from tensorzip.cli import main
 from tensorzip.core.settings import Settings
 from tensorzip.encoder import model_fitting
 from tensorzip.encoder import partitioning as cutting
@@ -207,6 +210,77 @@ def test_work_in_flight_grows_when_a_worker_joins(address, monkeypatch, tmp_path
             assert list(islice(results, 9)) == list(range(1, 10))
             assert 1000 - length_hint(numbers) >= 2 * 32 + 2
             results.close()
+
+
+@pytest.mark.parametrize(("chunks", "by_workers"), [((1, 72, 80), True), ((64, 8, 8), False)])
+def test_slabs_of_deep_chunks_are_read_by_the_client(address, data, chunks, by_workers, tmp_path):
+    zarr.create_array(tmp_path / "a.zarr", data=data, chunks=chunks)
+    with open_source(tmp_path / "a.zarr") as source, cluster_workers(address, 1) as workers:
+        variable, slab = source.description.variables[0], np.s_[0:4, 0:72, 0:80]
+        assert workers.can_read(variable, source.readers(0), slab) == by_workers
+
+
+@pytest.fixture
+def command(address, tmp_path, monkeypatch):
+    """Runs a command in the test's folder, where the data makes several strips."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("tensorzip.formats.common.sinks.SLAB_BYTES", 100_000)
+    monkeypatch.setattr("tensorzip.decoder.cell_strips.STRIP_BYTES", 400_000)
+
+    def run(line, status=0):
+        result = CliRunner().invoke(main, line.format(cluster=f"--scheduler {address}").split())
+        assert result.exit_code == status, result.output
+        return result.stderr
+
+    return run
+
+
+def contents(folder):
+    files = filter(Path.is_file, Path(folder).rglob("*"))
+    return {path.relative_to(folder): path.read_bytes() for path in files}
+
+
+@pytest.mark.parametrize(
+    ("layout", "target", "output"),
+    [
+        (None, "--psnr 45", "a.npy"),
+        (None, "--ranks 6", "a.raw"),
+        (None, "--psnr 45", "a.zarr --downsample 2"),
+        ({"chunks": (10, 12, 20), "shards": (20, 24, 40)}, "--psnr 45", "a.zarr"),
+        ({"chunks": (25, 30, 80), "zarr_format": 2, "fill_value": None}, "--ranks 6", "a.zarr"),
+    ],
+    ids=["npy", "raw", "new zarr", "shards", "zarr 2"],
+)
+def test_workers_write_outputs_themselves(command, data, traffic, layout, target, output):
+    if layout:
+        zarr.create_array("in.zarr", data=data, attributes={"actual_range": [0.0, 0.0]}, **layout)
+    else:
+        np.save("in.npy", np.asfortranarray(data) if "zarr" in output else data)
+    command(f"encode in.{'zarr' if layout else 'npy'} {target} -o a.tzp")
+    for folder, flags in (("local", ""), ("remote", "{cluster}")):
+        os.mkdir(folder)
+        command(f"decode a.tzp -o {folder}/{output} {flags}")
+    assert contents("remote") == contents("local")
+    assert 0 < traffic["fetched"] < data.nbytes / 50
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/self/cwd"), reason="needs /proc")
+@pytest.mark.parametrize("name", ["a.npy", "a.zarr"])
+def test_an_output_that_workers_do_not_see_is_written_here(command, data, traffic, name):
+    Path("a.tzp").write_bytes(tensorzip.compress(data, psnr=45))
+    for folder, flags in (("local", ""), ("remote", "{cluster}")):
+        os.mkdir(folder)
+        command(f"decode a.tzp -o /proc/self/cwd/{folder}/{name} {flags}")
+    assert contents("remote") == contents("local")
+    assert traffic["fetched"] > data.nbytes
+
+
+def test_damage_leaves_nothing_of_what_workers_wrote(command, data):
+    damaged = bytearray(tensorzip.compress(data, psnr=45))
+    damaged[len(damaged) // 2] ^= 1
+    Path("a.tzp").write_bytes(damaged)
+    assert "is lost" in command("decode a.tzp -o a.zarr {cluster}", 1)
+    assert os.listdir() == ["a.tzp"]
 
 
 def test_video(address):

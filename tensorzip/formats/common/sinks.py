@@ -19,6 +19,7 @@ from tensorzip.formats.common.checks import check_stored
 from tensorzip.formats.common.sources import CHUNK_ROW_BYTES
 from tensorzip.storage.file_array import FileArray, reserve
 from tensorzip.storage.regrouping import frame_boxes, regrouped
+from tensorzip.storage.shared_file import SharedFile
 from tensorzip.storage.spool import Spool
 
 HEADER_BYTES = 256 << 20
@@ -87,7 +88,9 @@ def write_samples(stream: Any, source: Source, dtype: np.dtype, index: int = 0) 
     variable = source.description.variables[index]
     if variable.nbytes > SLAB_BYTES and not variable.colour and (path := _path_of(stream)):
         stream.flush()
-        source.fill(index, FileArray(path, variable.shape, dtype, stream.tell()))
+        array = FileArray(path, variable.shape, dtype, stream.tell())
+        if not source.offer(index, SharedFile(array)):
+            source.fill(index, array)
         stream.seek(variable.samples * dtype.itemsize, io.SEEK_CUR)
         return
     for slab in interleaved(source, index):

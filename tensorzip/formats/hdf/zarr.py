@@ -13,11 +13,11 @@ from tensorzip.core.dataset import Description, Source, Variable
 from tensorzip.core.regions import Box
 from tensorzip.errors import InputError, listing
 from tensorzip.formats.common import cf, checks, outside, selection
-from tensorzip.formats.common.arrays import valid_extremes
 from tensorzip.formats.common.options import ReadOptions
 from tensorzip.formats.common.sinks import user_blocks
 from tensorzip.formats.common.sources import FileSource, chunked
 from tensorzip.formats.hdf import chunking, structure, zarr_store
+from tensorzip.formats.hdf.zarr_output import ZarrOutput
 from tensorzip.formats.hdf.zarr_store import DOCUMENTS, inexact_codecs, main_of
 
 _NEW_CHUNKS = "its chunks are tiny or nearly all padding, so it comes back in others"
@@ -142,12 +142,13 @@ def write(source: Source, documents: bytes, path: Path) -> list[str]:
 
 def fill(source: Source, index: int, array: Any, scratch: Path) -> None:
     variable = source.description.variables[index]
-    is_stale, extremes = cf.is_range_stale(source, variable, array.attrs), list[float]()
-    for box, block in user_blocks(source, index, array.shards or array.chunks, scratch):
-        extremes += valid_extremes(variable, block) if is_stale else ()
-        array[box] = block
-    if extremes and isinstance(old := array.attrs[cf.ACTUAL_RANGE], list):
-        new = cf.actual_range(np.array(old), variable, (min(extremes), max(extremes)))
+    is_stale = cf.is_range_stale(source, variable, array.attrs)
+    output = ZarrOutput(array, Path(array.store.root, array.path).absolute(), variable, is_stale)
+    if variable.colour or not source.offer(index, output):
+        for box, block in user_blocks(source, index, array.shards or array.chunks, scratch):
+            output.put(box, block)
+    if output.extremes and isinstance(old := array.attrs[cf.ACTUAL_RANGE], list):
+        new = cf.actual_range(np.array(old), variable, output.extremes)
         array.attrs[cf.ACTUAL_RANGE] = new.tolist()
 
 

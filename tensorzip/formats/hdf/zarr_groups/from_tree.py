@@ -85,10 +85,11 @@ class _Writer:
             attributes=attributes,
             dimension_names=self._dimensions(output),
         )
+        if output.index is not None:
+            zarr.fill(self._source, output.index, array, self._scratch)
+            return
         for box, block in output.blocks(self._source, self._unpacker, self._scratch):
             array[box] = _texts(block) if dtype.kind == "T" else block.astype(dtype, copy=False)
-        if output.extremes and isinstance(old := attributes[cf.ACTUAL_RANGE], list):
-            array.attrs[cf.ACTUAL_RANGE] = output.new_range(self._source, old).tolist()
 
     def _dtype(self, node: Node) -> np.dtype | None:
         """Zarr has no references or ragged rows, and xarray reads no records from it."""
