@@ -5,7 +5,7 @@ import itertools
 import math
 import os
 import weakref
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from typing import Any, NamedTuple
 
@@ -15,19 +15,26 @@ from tensorzip.container import records
 from tensorzip.container.reader import Container
 from tensorzip.core.dataset import Planes, Variable
 from tensorzip.core.indexing import Indexable, Picks, as_index, outer
-from tensorzip.core.regions import Box, box_shape
+from tensorzip.core.regions import Box, Shape
 from tensorzip.decoder.brick_cache import SHARED, BrickCache
 from tensorzip.decoder.variable import VariableDecoder
 from tensorzip.errors import LimitError
 from tensorzip.formats.common.arrays import user_shape
 from tensorzip.parallel.workers import Workers
 
+_TRANSPOSED_ROWS = 64
+"""So many rows stay in the processor's cache while they are transposed."""
+
 
 class _Part(NamedTuple):
     """The picks that fall in one brick, and their place in the result. Axes are as stored."""
 
     brick: Box
+    shape: Shape
     picks: Picks
+    counts: Shape
+    within: tuple[slice | np.ndarray, ...]
+    """The picks as an index of the brick."""
     place: Box
 
 
@@ -71,40 +78,52 @@ class LazyArray(Indexable):
         stored, colours = picks[:axes][::order], picks[axes] if variable.colour else range(1)
         shape = (*map(len, stored), len(colours))
         check_fits_in_memory(Variable(shape, self.dtype))
-        out, parts, steps = np.empty(shape, self.dtype), self._parts(stored), variable.plane_steps
-        with closing(self._decoded(parts)) as decoded:
-            for part, box, planes in decoded:
-                starts = [side.start for side in box]
-                for place, colour in enumerate(colours):
-                    index = tuple(map(as_index, part.picks, starts, steps[colour]))
-                    out[..., place][part.place] = outer(planes[colour], index)
+        parts = self._parts(stored)
+        kept = self._worth_keeping(parts)
+        box = tuple(each for each in stored if isinstance(each, range) and each.step == 1)
+        if len(box) == axes and not (kept or variable.colour):
+            self._expect(parts)
+            out = self._decoder.read(box)[0][..., None]
+        else:
+            out = np.empty(shape, self.dtype)
+            self._gather(parts, kept, {int(c): out[..., n] for n, c in enumerate(colours)})
         out = out.transpose(*range(axes)[::order], axes)
         return out if variable.colour else out[..., 0]
 
     def _parts(self, picks: Picks) -> dict[int, _Part]:
         """The bricks that hold any of the picks, by their numbers."""
+        counts = self._grid.counts
+        strides = [math.prod(counts[axis + 1 :]) for axis in range(len(counts))]
         parts = {}
-        for sides in itertools.product(*map(_sides, picks, self._grid.edges)):
-            indices, *fields = zip(*sides, strict=True)
-            number = 0
-            for index, count in zip(indices, self._grid.counts, strict=True):
-                number = number * count + index
-            parts[number] = _Part(*fields)
+        for sides in itertools.product(*map(_sides, picks, self._grid.edges, strides)):
+            terms, *fields = zip(*sides, strict=True)
+            parts[sum(terms)] = _Part(*fields)
         return parts
 
-    def _decoded(self, parts: dict[int, _Part]) -> Generator[tuple[_Part, Box, Planes], None, None]:
-        """Each part, with a box that holds its picks and the planes of that box."""
+    def _gather(self, parts: dict[int, _Part], kept: list[int], outs: dict[int, Any]) -> None:
+        """Fill the output of each plane: from whole bricks if they are `kept`, else from boxes."""
+        steps = self._variable.plane_steps
+
+        def copy(part: _Part, box: Box, planes: Planes) -> None:
+            for plane, out in outs.items():
+                index = part.within
+                if box is not part.brick or max(steps[plane]) > 1:
+                    starts = [side.start for side in box]
+                    index = tuple(map(as_index, part.picks, starts, steps[plane]))
+                out[part.place] = outer(planes[plane], index)
 
         def whole_bricks(numbers: list[int]) -> Iterator[Planes]:
-            return self._read({number: parts[number].brick for number in numbers})
+            decoded = self._read({number: parts[number].brick for number in numbers})
+            for number, planes in zip(numbers, decoded, strict=True):
+                is_across = parts[number].counts[-1] == 1 < planes[0].shape[-1]
+                yield tuple(map(_last_axis_outermost, planes)) if is_across else planes
 
-        kept = self._worth_keeping(parts)
         with closing(self._cache.bricks(self._owner, kept, whole_bricks)) as bricks:
             for number, planes in bricks:
-                yield parts[number], parts[number].brick, planes
+                copy(parts[number], parts[number].brick, planes)
         boxes = {number: self._box_around(parts[number]) for number in sorted(parts.keys() - kept)}
         for number, planes in zip(boxes, self._read(boxes), strict=True):
-            yield parts[number], boxes[number], planes
+            copy(parts[number], boxes[number], planes)
 
     def _worth_keeping(self, parts: dict[int, _Part]) -> list[int]:
         """A brick that is read whole leaves nothing for the next read.
@@ -116,9 +135,8 @@ class LazyArray(Indexable):
             1 / math.prod(steps) for steps in self._variable.plane_steps
         )
         for number, part in parts.items():
-            shape = box_shape(part.brick)
-            if shape != box_shape(part.place) or self._cache.holds(self._owner, number):
-                room -= math.ceil(math.prod(shape) * sample_bytes)
+            if part.counts != part.shape or self._cache.holds(self._owner, number):
+                room -= math.ceil(math.prod(part.shape) * sample_bytes)
                 if room < 0:
                     break
                 numbers.append(number)
@@ -135,20 +153,37 @@ class LazyArray(Indexable):
         """A box of each of some bricks."""
         if not boxes:
             return iter(())
-        self._container.expect(records.Key(records.BRICK, self._index, n) for n in boxes)
+        self._expect(boxes)
         return self._decoder.pieces(list(boxes.values()))
 
+    def _expect(self, bricks: Iterable[int]) -> None:
+        self._container.expect(records.Key(records.BRICK, self._index, n) for n in bricks)
 
-def _sides(picked: Any, edges: Sequence[int]) -> list[tuple[int, slice, Any, slice]]:
-    """Along one axis, each brick that is touched: its index and span, its picks and their place."""
+
+def _sides(picked: Any, edges: Sequence[int], stride: int) -> list[tuple[Any, ...]]:
+    """For each brick that is touched along one axis: its term of the number, and a part's sides."""
     sides, first = [], 0
     while first < len(picked):
         index = bisect.bisect_right(edges, picked[first]) - 1
-        stop = bisect.bisect_left(picked, edges[index + 1], first)
-        span, place = slice(edges[index], edges[index + 1]), slice(first, stop)
-        sides.append((index, span, picked[place], place))
+        start, end = edges[index : index + 2]
+        stop = bisect.bisect_left(picked, end, first)
+        picks = picked[first:stop]
+        brick, place, within = slice(start, end), slice(first, stop), as_index(picks, start)
+        sides.append((index * stride, brick, end - start, picks, len(picks), within, place))
         first = stop
     return sides
+
+
+def _last_axis_outermost(plane: np.ndarray) -> np.ndarray:
+    """The same array, laid out so that a slice across its last axis is contiguous.
+
+    Otherwise each sample of such a slice would cost a whole line of the processor's cache.
+    """
+    rows = plane.reshape(-1, plane.shape[-1])
+    columns = np.empty(rows.shape[::-1], rows.dtype)
+    for start in range(0, len(rows), _TRANSPOSED_ROWS):
+        columns[:, start : start + _TRANSPOSED_ROWS] = rows[start : start + _TRANSPOSED_ROWS].T
+    return columns.T.reshape(plane.shape)
 
 
 def check_fits_in_memory(variable: Variable) -> None:

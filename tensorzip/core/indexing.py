@@ -71,6 +71,8 @@ def split_index(key: Any, shape: Shape) -> tuple[Picks, tuple[Any, ...]]:
 
 def outer(array: np.ndarray, parts: tuple[slice | np.ndarray, ...]) -> np.ndarray:
     """Index each axis by itself. NumPy would pair the arrays among the `parts`."""
+    if np.ndarray not in map(type, parts):
+        return array[parts]
     array = array[tuple(part if isinstance(part, slice) else slice(None) for part in parts)]
     for axis, part in enumerate(parts):
         if not isinstance(part, slice):
