@@ -44,8 +44,18 @@ class Indexable:
 
     def __getitem__(self, key: Any) -> Any:
         picks, inner = split_index(key, self.shape)
+        return self._picked(picks)[inner]
+
+    def outer(self, key: tuple[Any, ...]) -> np.ndarray:
+        """Take an integer, a slice or a list for each axis, and apply each by itself."""
+        picks, inner = zip(*map(_touched, key, self.shape), strict=True)
+        dropped = tuple(axis for axis, part in enumerate(inner) if isinstance(part, int))
+        parts = tuple(slice(None) if isinstance(part, int) else part for part in inner)
+        return outer(self._picked(picks), parts).squeeze(dropped)
+
+    def _picked(self, picks: Picks) -> np.ndarray:
         shape = tuple(map(len, picks))
-        return (self.pick(picks) if all(shape) else np.empty(shape, self.dtype))[inner]
+        return self.pick(picks) if all(shape) else np.empty(shape, self.dtype)
 
 
 def split_index(key: Any, shape: Shape) -> tuple[Picks, tuple[Any, ...]]:

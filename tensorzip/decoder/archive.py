@@ -134,16 +134,17 @@ class Archive(Source):
         for stream in (self._attachments or {}).values():
             stream.close()
 
-    def _has_labels(self, decoder: VariableDecoder, index: int) -> bool:
+    def has_labels(self, index: int) -> bool:
         """A .tzp marks only the labels that its source did. Any others are stored without loss."""
+        decoder, owner = self.decoders[index], self._owners[index]
         variable, summaries = decoder.variable, self._container.summaries
         if not picks.may_hold_labels(variable):
             return False
         if picks.is_marked_as_labels(variable):
             return True
-        if not summaries or summaries[index].max_error:
+        if not summaries or summaries[owner].max_error:
             return False
-        return picks.looks_like_labels(variable, *decoder.busiest_brick(self._regions[index]))
+        return picks.looks_like_labels(variable, *decoder.busiest_brick(self._regions[owner]))
 
     def _report(self, box: Box) -> None:
         self._progress(math.prod(box_shape(box)))
@@ -154,7 +155,7 @@ class Archive(Source):
             self._is_size_checked = True
         owner, region = self._owners[index], self._regions_in_order[index]
         if any(part.step > 1 for part in region):
-            self.decoders[index].has_labels = self._has_labels(self.decoders[index], owner)
+            self.decoders[index].has_labels = self.has_labels(index)
         self._container.expect(self._keys(owner, region))
 
     def _keys(self, owner: int, region: Region) -> Iterator[Key]:

@@ -103,7 +103,7 @@ def _fit(
         source = adapt(source, target, notes)
         geometry = source.carried_geometry
     else:
-        geometry = _geometry(source, origin) if target.takes_geometry else None
+        geometry = geometry_of(source) if target.takes_geometry else None
     original, geometry = source.description, geometry if geometry and geometry.is_valid else None
     indices = _choose(source, origin, target, notes)
     first = original.variables[indices[0]]
@@ -118,7 +118,7 @@ def _fit(
             notes.append(
                 "the frames are as a player shows them (RGB, upright); .npy keeps the exact samples"
             )
-    if target.spatial_axes and (order := _spatial_order(first)):
+    if target.spatial_axes and (order := spatial_order(first)):
         source, indices = _reordered(source, indices[0], order, scratch, cleanup), [0]
         notes.append(f"the axes are now {listing(source.description.variables[0].axes[::-1])}")
     elif target in _X_FIRST and not first.fastest_first:
@@ -134,9 +134,11 @@ def _fit(
     return result
 
 
-def _geometry(source: Source, origin: Format) -> Geometry | None:
+def geometry_of(source: Source) -> Geometry | None:
+    origin = registry.origin_of(source.description)
     measure = origin.functions().geometry if origin.gives_geometry else None
-    return measure(source) if measure else None
+    geometry = measure(source) if measure else None
+    return geometry if geometry and geometry.is_valid else None
 
 
 def _choose(source: Source, origin: Format, target: Format, notes: list[str]) -> list[int]:
@@ -158,7 +160,7 @@ def _choose(source: Source, origin: Format, target: Format, notes: list[str]) ->
     return data
 
 
-def _spatial_order(variable: Variable) -> list[int] | None:
+def spatial_order(variable: Variable) -> list[int] | None:
     """The order that makes z, y and x the last axes, if they are named and are not last yet."""
     places = [_SPACE_AXES.get(name.lower(), 0) for name in variable.axes]
     if places == sorted(places) or not {2, 3} <= set(places):

@@ -4,7 +4,7 @@ import io
 import math
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -25,6 +25,20 @@ from tensorzip.storage.spool import Spool
 HEADER_BYTES = 256 << 20
 WRITE_BYTES = 1 << 20
 _FILES = io.BufferedWriter, io.BufferedRandom
+
+
+class Hollow(Source):
+    """A source without its samples, so that a writer makes a file whose arrays are empty."""
+
+    def __init__(self, source: Source, index: int | None = None) -> None:
+        """With `index`, it has only that variable."""
+        self._source, self.description, self.loss = source, source.description, source.loss
+        if index is not None:
+            variables = (source.description.variables[index],)
+            self.description = replace(source.description, variables=variables)
+
+    def attachments(self) -> Mapping[str, BinaryIO]:
+        return self._source.attachments()
 
 
 def attachment(source: Source, name: str) -> BinaryIO | None:
@@ -118,6 +132,8 @@ def user_blocks(
     source: Source, index: int, chunks: Shape | None, folder: Path
 ) -> Iterator[tuple[Box, np.ndarray]]:
     """Boxes of the users' array made of whole chunks, so that none is compressed twice."""
+    if isinstance(source, Hollow):
+        return
     variable = source.description.variables[index]
     shape, count = variable.shape, len(variable.shape)
     order = -1 if variable.transposed else 1

@@ -74,6 +74,11 @@ def geometry(source: Source) -> Geometry | None:
         return None
 
 
+def rescales(source: Source) -> np.ndarray:
+    """The slopes and the intercepts of the main variable, each with the shape of its stack."""
+    return _Frames(source, main_index(source)).rescales()
+
+
 def _main(source: Source) -> int:
     """The index of the variable that a conversion writes, or -1 if it has no headers."""
     description, index = source.description, main_index(source)

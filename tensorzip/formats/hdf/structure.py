@@ -47,7 +47,7 @@ def load(source: Source, values: BinaryIO, notes: list[str]) -> Node:
     if content is None or (stream is None and b'"at":' in content):
         if source.description.format != "array":
             notes.append("the attributes, coordinates and small arrays are lost")
-        return _plain_tree(source, Packer(values))
+        return plain_tree(source, Packer(values))
     shutil.copyfileobj(stream or io.BytesIO(), values)
     return fitted(json.loads(content), source)
 
@@ -93,7 +93,7 @@ def new_chunks(variable: Variable) -> Shape:
     return (cell[::-1] if variable.transposed else cell) + user_shape(variable)[len(cell) :]
 
 
-def _plain_tree(source: Source, packer: Packer) -> Node:
+def plain_tree(source: Source, packer: Packer) -> Node:
     arrays, groups = [], {"": None}
     dimensions: dict[str, int] = {}
     for index, variable in enumerate(source.description.variables):
