@@ -4,6 +4,7 @@ Each error is computed once, in `pairing.pieces`. The original's noise is found 
 it, before its samples are paired.
 """
 
+import io
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import BinaryIO, NamedTuple
@@ -46,6 +47,10 @@ def compare(
     worst: list[tuple[tuple[float, ...], FrameErrors]] = []
     with Archive(container, workers) as archive:
         archive.check_other_records()
+        if not container.summaries:  # Then its attachments are all that it holds.
+            kept = source.attachments()
+            for name, content in archive.attachments().items():
+                _check_same(content, kept.get(name) or io.BytesIO())
         numbers = counterparts(source, container.description.variables)
         for index, stored in enumerate(container.summaries):
             variable = container.description.variables[index]
@@ -73,13 +78,16 @@ def compare(
 def compare_carried(container: Container, original: BinaryIO, workers: Workers) -> Report:
     """A carried file has no errors to measure: it is its original, or it is not."""
     with Archive(container, workers) as archive:
-        content = opaque.content(archive)
-        while piece := original.read(WRITE_BYTES):
-            if content.read(len(piece)) != piece:
-                break
-        if piece or content.read(1):
-            raise wrong_original("other content")
+        _check_same(opaque.content(archive), original)
     return Report.of(container)
+
+
+def _check_same(content: BinaryIO, original: BinaryIO) -> None:
+    while piece := original.read(WRITE_BYTES):
+        if content.read(len(piece)) != piece:
+            break
+    if piece or content.read(1):
+        raise wrong_original("other content")
 
 
 def _worth_ranking(variables: Sequence[Variable]) -> set[int]:

@@ -231,6 +231,8 @@ class Source:
     """An estimate of the length of a variable whose length is unknown; 0 if there is none."""
     carried_geometry: Geometry | None = None
     """The geometry that a conversion brought along from another format."""
+    carried_arrays: Sequence[tuple[str, np.ndarray]] = ()
+    """The named arrays that a conversion brought along, which are too small to be variables."""
     was_lossy: bool = False
     """Its file was coded with loss, and so is far smaller than its exact samples can be made."""
     is_one_quantity: bool = False

@@ -131,6 +131,10 @@ def _fit(
             notes.append(f"these are the stored samples; the real values are {formula}")
     result = _Converted(source, indices, target.scale == "applied")
     result.carried_geometry, result.loss = geometry, source.loss
+    if origin is registry.NPZ and target.several_variables:
+        from tensorzip.formats import npz
+
+        result.carried_arrays = npz.small_arrays(source, notes)
     return result
 
 
@@ -143,6 +147,8 @@ def geometry_of(source: Source) -> Geometry | None:
 
 def _choose(source: Source, origin: Format, target: Format, notes: list[str]) -> list[int]:
     variables = source.description.variables
+    if not variables:
+        raise OutputError("it has no compressed array to convert; leave out -o")
     if target.several_variables or len(variables) == 1:
         return list(range(len(variables)))
     data = [index for index, variable in enumerate(variables) if not variable.exact]

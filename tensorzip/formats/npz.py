@@ -1,6 +1,7 @@
 """NumPy's .npz archives."""
 
 import functools
+import io
 import math
 import shutil
 import struct
@@ -15,7 +16,7 @@ from numpy.lib.format import MAGIC_PREFIX
 
 from tensorzip.core.dataset import BoxReader, Description, Source, Variable
 from tensorzip.core.regions import Box, Shape
-from tensorzip.errors import InputError
+from tensorzip.errors import InputError, listing
 from tensorzip.formats import npy, opaque
 from tensorzip.formats.common import cf, checks, selection
 from tensorzip.formats.common.options import ReadOptions, WriteOptions
@@ -30,6 +31,7 @@ from tensorzip.formats.common.sources import (
 from tensorzip.storage.file_array import FileArray
 
 _LOCAL_HEADER = struct.Struct("<26xHH")
+_WHOLE = "the archive's small arrays still describe the whole volume"
 
 
 def read(path: Path, options: ReadOptions) -> FileSource:
@@ -163,7 +165,7 @@ def write(source: Source, path: Path, options: WriteOptions) -> list[str]:
     if others is None and "members" in metadata:
         notes.append("the archive's small arrays are lost")
     elif others and any(variable.region for variable in description.variables):
-        notes.append("the archive's small arrays still describe the whole volume")
+        notes.append(_WHOLE)
     checks.check_stored(len(dict(layout)) == len(layout), "list of arrays")
     method = zipfile.ZIP_DEFLATED if metadata.get("deflate") else zipfile.ZIP_STORED
     written = 0
@@ -182,6 +184,38 @@ def write(source: Source, path: Path, options: WriteOptions) -> list[str]:
                     _copy(others, file, size)
     checks.check_stored(written == len(pending), "list of arrays")
     return notes
+
+
+def small_arrays(source: Source, notes: list[str]) -> list[tuple[str, np.ndarray]]:
+    """The members that are arrays of numbers but no variables. A note names the other members."""
+    others, arrays, left_out = attachment(source, "others"), [], []
+    for name, size in source.description.metadata.get("members", ()):
+        if size is None:
+            continue
+        content = io.BytesIO()
+        if others is not None:
+            _copy(others, content, size)
+        if (array := _numbers(content)) is not None and name.endswith(".npy"):
+            arrays.append((name.removesuffix(".npy"), array))
+        else:
+            left_out.append(name)
+    notes += [f"left out, as not arrays of numbers: {listing(left_out)}"] * bool(left_out)
+    if arrays and any(variable.region for variable in source.description.variables):
+        notes.append(_WHOLE)
+    return arrays
+
+
+def _numbers(content: io.BytesIO) -> np.ndarray | None:
+    """The header is checked against the bytes that are there, before any memory is taken."""
+    if not content.getvalue().startswith(MAGIC_PREFIX):
+        return None
+    content.seek(0)
+    shape, fortran, dtype = npy.read_header(content)
+    samples = content.read()
+    if not checks.is_numeric(dtype) or len(samples) != math.prod(shape) * dtype.itemsize:
+        return None
+    array = np.ndarray(shape, dtype, samples, order="F" if fortran else "C")
+    return array.astype(checks.native(dtype))
 
 
 def _copy(source: IO[bytes], target: IO[bytes], size: int) -> None:

@@ -254,3 +254,25 @@ def test_hdf5_becomes_a_store(run):
     assert tree["run"].attrs == {"step": 0.5, "name": "a"} and tree["run/u"].dims[2] == "x"
     np.testing.assert_array_equal(tree["run/u"], FIELD)
     assert tree["names"].values.tolist() == ["a", "bé"] and tree["run/u"].x[27] == 27
+
+
+@pytest.mark.parametrize("name", ["b.zarr", "b.nc", "b.h5"])
+def test_an_npz_brings_its_small_arrays(run, name):
+    small = {"lat": np.arange(20.0), "step": 3, "turn": np.arange(6, dtype=">i2").reshape(2, 3).T}
+    np.savez("a.npz", u=FIELD, v=FIELD[:3], title="text", **small)
+    run("encode a.npz --lossless")
+    assert "title.npy" in run(f"decode a.tzp -o {name}").stderr
+    new = xarray.load_dataset(name)
+    for key, values in (small | {"u": FIELD, "v": FIELD[:3]}).items():
+        np.testing.assert_array_equal(new[key], values)
+
+
+def test_a_group_with_nothing_to_compress_is_compared_as_files(run):
+    zarr.open_group("a.zarr").create_array("names", shape=(1,), dtype=str)[:] = ["a"]
+    run("encode a.zarr")
+    run("decode a.tzp")
+    assert contents("a.decoded.zarr") == contents("a.zarr")
+    run("stats a.tzp a.zarr")
+    zarr.open_array("a.zarr/names")[:] = ["b"]
+    assert "other content" in run("stats a.tzp a.zarr", 1).stderr
+    assert "no compressed array" in run("decode a.tzp -o a.npy", 1).stderr

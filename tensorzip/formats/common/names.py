@@ -24,6 +24,7 @@ _EXPLICIT_DICOM = re.compile(
     rb"(\x02\0[\0-\x10]\0|\x08\0[\0-\x20]\0|\0\x08\0[\0-\x20])(UL|OB|CS|DA|UI)"
 )
 _ARCHIVE_SUFFIX, _STAGING_PREFIX = ".tzp", ".tensorzip-"
+_LONGEST_NAME = 255
 
 
 def matching_suffix(name: str, suffixes: Iterable[str]) -> str:
@@ -64,7 +65,7 @@ def is_inside(name: str) -> bool:
     """Whether a stored path, with / between its parts, stays inside the folder that it is from."""
     parts = name.split("/")
     is_plain = not {"", ".", ".."} & set(parts) and "\0" not in name
-    return is_plain and all(Path(part).name == part for part in parts)
+    return is_plain and all(Path(p).name == p and len(p) <= _LONGEST_NAME for p in parts)
 
 
 def is_tiff(name: str) -> bool:

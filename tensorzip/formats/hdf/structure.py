@@ -96,10 +96,10 @@ def new_chunks(variable: Variable) -> Shape:
 def plain_tree(source: Source, packer: Packer) -> Node:
     arrays, groups = [], {"": None}
     dimensions: dict[str, int] = {}
-    for index, variable in enumerate(source.description.variables):
-        name = variable.name or ("data" if index == 0 else f"data_{index}")
-        shape, axes = user_shape(variable), []
-        for axis, length in zip(user_axes(variable), shape, strict=True):
+
+    def add(name: str, dtype: np.dtype, shape: Shape, named: Iterable[str]) -> Node:
+        axes = []
+        for axis, length in zip(named, shape, strict=True):
             axis = axis.replace("/", "_")
             axes.append(
                 axis if dimensions.setdefault(axis, length) == length else f"{axis}_{length}"
@@ -107,17 +107,19 @@ def plain_tree(source: Source, packer: Packer) -> Node:
             dimensions[axes[-1]] = length
         parts = name.split("/")
         groups.update(dict.fromkeys("/".join(parts[:end]) for end in range(len(parts))))
+        arrays.append({"name": name, "type": pack_type(dtype), "shape": shape, "dimensions": axes})
+        return arrays[-1]
+
+    for index, variable in enumerate(source.description.variables):
+        name = variable.name or ("data" if index == 0 else f"data_{index}")
+        array = add(name, variable.dtype, user_shape(variable), user_axes(variable))
         attributes = plain_attributes(source, variable)
-        array = {
-            "name": name,
-            "type": pack_type(variable.dtype),
-            "shape": shape,
-            "dimensions": axes,
-            "attributes": {key: packer.pack(value) for key, value in attributes.items()},
-        }
+        array["attributes"] = {key: packer.pack(value) for key, value in attributes.items()}
         if variable.transposed:
             array["chunks"] = new_chunks(variable)
-        arrays.append(array)
+    for name, values in source.carried_arrays:
+        array = add(name, values.dtype, values.shape, (f"dim_{n}" for n in range(values.ndim)))
+        array["blocks"] = blocks.pack(packer, values, values.shape, values.dtype)
     nodes: list[Node] = [{"name": name} for name in groups]
     nodes[0]["dimensions"] = dimensions
     return {"plain": True, "groups": nodes, "arrays": arrays}

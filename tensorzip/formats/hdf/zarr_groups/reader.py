@@ -19,8 +19,6 @@ from tensorzip.formats.hdf.zarr_groups.listing import TREE_HINT, Listing, can_be
 
 def read(path: Path, options: ReadOptions) -> FileSource:
     store = Listing.of(path)
-    if not store.arrays:
-        raise UnsupportedError(f"this Zarr group holds no arrays; {TREE_HINT}")
     notes = zarr.check_links([Path(name) for name in store.links], path, options)
     documents = {name: _documents(path, name) for name in store.arrays}
     arrays, opened = _arrays(store, documents, notes)
@@ -37,11 +35,9 @@ def read(path: Path, options: ReadOptions) -> FileSource:
     if store.archives and not options.slices_only:
         notes.append(f"left out, as compressed already: {listing(store.archives)}")
     hollow = [name for name in arrays if name in choice.variables or name in choice.dropped]
-    # In a tree, an empty folder is mirrored instead.
-    folders = [] if options.slices_only else store.empty_folders
     with ExitStack() as cleanup:
         kept = cleanup.enter_context(scratch_file())
-        files.pack(kept, path, hollow, _kept_files(store, set(hollow)), folders)
+        files.pack(kept, path, hollow, _kept_files(store, set(hollow)), store.empty_folders)
         is_image = any(array.is_image for array in arrays.values())
         description = Description(
             names.OME_ZARR if is_image else names.ZARR_GROUP, tuple(variables)
