@@ -126,7 +126,11 @@ class _Job:
         return Encoded(
             report,
             choice,
-            [*self._source.notes, *self._notes, *noise_note(self._worst)],
+            [
+                *self._source.notes,
+                *self._notes,
+                *noise_note(self._worst, not self._source.lossless_by_default),
+            ],
         )
 
     def _description(self, variables: list[Variable]) -> Description:

@@ -18,8 +18,11 @@ STRAY_FACTOR = 10
 """It also is if its squared error is this many times the median frame's, and not tiny."""
 
 
-def noise_note(found: Sequence[tuple[Variable, Worst]]) -> list[str]:
-    """One note for all the variables whose error passes their noise several times over."""
+def noise_note(found: Sequence[tuple[Variable, Worst]], by_default: bool) -> list[str]:
+    """One note for all the variables whose error passes their noise several times over.
+
+    `by_default` says whether an encode with no target follows the noise.
+    """
     over = sorted(
         (pair for pair in found if pair[1].over_noise > SEVERAL_TIMES),
         key=lambda pair: -pair[1].over_noise,
@@ -38,9 +41,8 @@ def noise_note(found: Sequence[tuple[Variable, Worst]]) -> list[str]:
     )
     also = f", and passes it several times over in {listing(others)} too" if others else ""
     times = f"{worst.over_noise:,.0f}" if worst.over_noise < 1e6 else "over a million"
-    return [
-        f"the error is {times} times the noise{where}{also}; with no target, it follows the noise"
-    ]
+    how = "no target" if by_default else "--noise"
+    return [f"the error is {times} times the noise{where}{also}; with {how}, it follows the noise"]
 
 
 def lost_frames_note(

@@ -381,6 +381,12 @@ def test_a_file_that_is_cut_short_is_an_error(run, syntax):
     assert "IM1: the file is cut short" in run("encode s", 1).stderr
 
 
+def test_in_a_tree_only_the_file_that_is_cut_short_fails(run):
+    os.truncate(write_series("tree", scan())[0], 1500)
+    run("encode tree -r --output-dir packed", 1)
+    assert len(os.listdir("packed")) == 5
+
+
 def test_the_default_of_a_sweep_is_lossless(run):
     write_series("s", scan((8, 32, 32)))
     assert "lossless, as medical images" in run("sweep s").stdout

@@ -9,7 +9,7 @@ import numpy as np
 from tensorzip.core.dataset import Slab, Source, Variable
 from tensorzip.core.geometry import Geometry
 from tensorzip.errors import OutputError
-from tensorzip.formats.common import arrays, checks
+from tensorzip.formats.common import arrays
 from tensorzip.formats.common.geometry import region_grid
 from tensorzip.formats.common.record import Format
 from tensorzip.formats.common.sinks import main_index
@@ -37,8 +37,6 @@ class _Frames:
             for member in stored.images[variable.name]:
                 if not wanted.isdisjoint(member.places):
                     with stored_header(member) as header:
-                        count = header.dataset.get("NumberOfFrames") or 1
-                        checks.check_stored(count == len(member.places), "list of files")
                         image = describe(header)
                     found |= zip(member.places, image.frames, strict=True)
                     self.is_mosaic |= image.is_mosaic

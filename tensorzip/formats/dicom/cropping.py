@@ -9,9 +9,10 @@ from tensorzip.formats.dicom import library
 from tensorzip.formats.dicom.image import Frame, numbers
 
 _OVERLAY_ORIGINS = range(0x60000050, 0x60200050, 0x20000)
+_OVERLAY_ROWS, _OVERLAY_COLUMNS, _OVERLAY_DATA = 0x0010, 0x0011, 0x3000
 _IN_PIXELS = ("SequenceOfUltrasoundRegions", "IconImageSequence")
 _SHUTTER = slice(0x00181600, 0x00181625)
-"""This and those above describe the whole picture, and would be false of a part."""
+"""As with `_IN_PIXELS`, these elements would be false of a part of the picture."""
 
 
 def crop(
@@ -31,7 +32,8 @@ def crop(
 
 
 def _keep_frames(dataset: Any, count: int, kept: Sequence[int]) -> None:
-    pointed = map(library.pydicom().datadict.keyword_for_tag, _pointers(dataset))
+    pointers = library.values(dataset, "FrameIncrementPointer")
+    pointed = map(library.pydicom().datadict.keyword_for_tag, pointers)
     for key in {"PerFrameFunctionalGroupsSequence", "GridFrameOffsetVector", *pointed} - {""}:
         if len(values := library.values(dataset, key)) == count:
             setattr(dataset, key, [values[number] for number in kept])
@@ -40,19 +42,16 @@ def _keep_frames(dataset: Any, count: int, kept: Sequence[int]) -> None:
     dataset.NumberOfFrames = len(kept)
 
 
-def _pointers(dataset: Any) -> list[int]:
-    return library.values(dataset, "FrameIncrementPointer")
-
-
 def _crop_picture(dataset: Any, rows: range, columns: range) -> None:
     dataset.Rows, dataset.Columns = len(rows), len(columns)
     for tag in filter(dataset.__contains__, _OVERLAY_ORIGINS):
         row, column = dataset[tag].value
         dataset[tag].value = [row - rows.start, column - columns.start]
         # An overlay in the samples' spare bits is cut with them.
-        if tag - 0x50 + 0x3000 not in dataset:
+        if (tag >> 16, _OVERLAY_DATA) not in dataset:
             dataset[tag].value = [1, 1]
-            dataset[tag - 0x40].value, dataset[tag - 0x3F].value = len(rows), len(columns)
+            dataset[tag >> 16, _OVERLAY_ROWS].value = len(rows)
+            dataset[tag >> 16, _OVERLAY_COLUMNS].value = len(columns)
     for key in _IN_PIXELS:
         dataset.pop(key, None)
     del dataset[_SHUTTER]

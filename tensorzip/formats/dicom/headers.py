@@ -54,7 +54,10 @@ class Surroundings(NamedTuple):
 def stored_header(member: Member) -> Iterator[library.Header]:
     try:
         with library.discreet():
-            yield library.read_header(io.BytesIO(member.head.read()))
+            header = library.read_header(io.BytesIO(member.head.read()))
+            count = int(header.dataset.get("NumberOfFrames") or 1)
+            checks.check_stored(count == len(member.places), "number of frames")
+            yield header
     except (library.BadHeader, library.Carried):
         raise DamagedError(f"a stored DICOM header is not valid; {checks.SAMPLES_HINT}") from None
 

@@ -52,16 +52,16 @@ class Image(NamedTuple):
 def describe(header: Header) -> Image:
     dataset, pixels = header
     if library.is_deflated(dataset) or (pixels and not _is_native(header)):
-        raise Carried("its data is compressed already")
+        raise Carried("data that is compressed already")
     if not pixels:
-        raise Carried("it has no pixel data")
+        raise Carried("no pixel data")
     photometric = str(dataset.get("PhotometricInterpretation"))
     if photometric.endswith(("_422", "_420")):
-        raise Carried("its colour is subsampled")
+        raise Carried("subsampled colour")
     layout, count = _layout(header), int(dataset.get("NumberOfFrames") or 1)
     spare = pixels.length - layout.needed_bytes(count)
     if count < 1 or not 0 <= spare < max(2, layout.needed_bytes(1)):
-        raise Carried("its pixel data does not have the size that its header states")
+        raise Carried("pixel data of another size than the header states")
     frames = list(_frames(dataset, count))
     is_exact = (
         layout.allocated == 1
@@ -114,7 +114,7 @@ def _layout(header: Header) -> Layout:
         shift = int(dataset.get("HighBit") or stored - 1) + 1 - stored
     has_room = stored > 0 and 0 <= shift <= allocated - stored
     if allocated not in sizes or not has_room or min(rows, columns, samples) < 1:
-        raise Carried("its samples are of a rare type")
+        raise Carried("samples of a rare type")
     big_endian = not dataset.original_encoding[1]
     planar = samples > 1 and dataset.get("PlanarConfiguration") == 1
     paired = big_endian and allocated <= 8 and pixels.vr == "OW"

@@ -32,7 +32,7 @@ class CutShort(BadHeader):
 
 
 class Carried(Exception):
-    """The file is kept as it is, for the reason given."""
+    """The file is kept as it is. The text says what it has that makes it so."""
 
 
 class PixelElement(NamedTuple):

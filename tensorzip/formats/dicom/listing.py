@@ -6,7 +6,7 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from tensorzip.errors import InputError
+from tensorzip.errors import InputError, MissingLibraryError
 from tensorzip.formats.common import names
 
 TREE_HINT = "add --recursive to keep all of it"
@@ -40,8 +40,23 @@ def holds_mainly_dicom(path: Path) -> bool:
 
 
 def is_series(folder: Path) -> bool:
-    """Whether a walk through a tree should take the DICOM files of a folder as one input."""
-    return len(own_files(folder)) > 1
+    """Whether a walk through a tree should take the DICOM files of a folder as one input.
+
+    If one is cut short they are taken one by one, so that only that one fails.
+    """
+    files = own_files(folder)
+    return len(files) > 1 and not any(map(_is_cut_short, files))
+
+
+def _is_cut_short(path: Path) -> bool:
+    from tensorzip.formats.dicom import library
+
+    try:
+        with open(path, "rb") as file, library.discreet():
+            library.check_whole(file, library.read_header(file))
+    except (library.BadHeader, MissingLibraryError) as error:
+        return isinstance(error, library.CutShort)
+    return False
 
 
 def own_files(folder: Path) -> list[Path]:

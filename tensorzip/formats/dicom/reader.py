@@ -46,14 +46,14 @@ class _Survey:
             sizes[is_dicom] += path.stat().st_size
             try:
                 if not is_dicom:
-                    raise Carried("it is not DICOM")
+                    raise Carried("no DICOM header")
                 self.images[path] = self._image(path)
             except Carried as reason:
                 self.reasons[str(reason)] += 1
             except library.CutShort:
                 raise InputError(checks.CUT_SHORT if is_alone else _cut_short(path)) from None
             except library.BadHeader:
-                self.reasons["its header cannot be read"] += 1
+                self.reasons["a header that cannot be read"] += 1
                 self._has_bad_header = True
         if sizes[False] > max(_FOREIGN_BYTES, sizes[True]):
             raise InputError(f"the folder holds much besides DICOM; {listing.TREE_HINT}")
@@ -87,13 +87,13 @@ def read(path: Path, options: ReadOptions) -> FileSource:
     survey = _Survey(entries, is_alone)
     metadata = checks.without_defaults(private_name=survey.may_identify(_name(path)))
     if not survey.images and is_alone:
-        source = opaque.carried(path, next(iter(survey.reasons)))
+        source = opaque.carried(path, f"it has {next(iter(survey.reasons))}")
         source.description = replace(source.description, metadata=metadata)
         return source
     if not survey.images and is_part:
         raise UnsupportedError("no file in its folder has uncompressed pixel data")
     notes = [
-        f"{count} of its files {'is' if count == 1 else 'are each'} kept exactly, as {reason}"
+        f"kept exactly: {count} file{'s' * (count > 1)} with {reason}"
         for reason, count in survey.reasons.items()
     ]
     if path.is_dir() and not is_part and (count := len(names.archives(path))):
