@@ -15,7 +15,7 @@ from tensorzip.errors import InputError
 from tensorzip.formats.common.options import ReadOptions
 
 _BLOCK_BYTES = 256 << 10
-_SETTLED_SECONDS = 60
+SETTLED_SECONDS = 60
 """A write may leave the times of a file that is younger than this as they are: clocks tick
 coarsely, and a mapped page counts as written only once between two trips to the disk."""
 
@@ -26,7 +26,7 @@ class Snapshot:
         statuses = self._statuses()
         self._states = list(map(_state, statuses))
         latest = max((max(each.st_mtime, each.st_ctime) for each in statuses), default=0)
-        self._is_young = time.time() - latest < _SETTLED_SECONDS
+        self._is_young = time.time() - latest < SETTLED_SECONDS
         around = [given.path.stat()] if given.role is not Role.LINK and given.path.is_dir() else []
         self.stamp = Stamp.of([*statuses, *around]) if statuses else None
         self._first_digest = ""
