@@ -66,7 +66,7 @@ class Encoder:
 
         is_carried = given.role in (Role.CARRIED, Role.LINK)
         label = "" if is_carried else stored.label_of(self.settings, self.read)
-        snapshot = Snapshot(given, self.read)
+        snapshot = Snapshot(given, self.read, workers)
         if self.skip_existing and (done := self._finished(given, snapshot, label, target)):
             self.rule_check.see(done.description)
             lines = self._json(target, done, skipped=True)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
 import xxhash
 
 from tensorzip.cli.inputs import Input
@@ -13,15 +14,19 @@ from tensorzip.cli.stamps import Stamp
 from tensorzip.cli.trees import Role
 from tensorzip.errors import InputError
 from tensorzip.formats.common.options import ReadOptions
+from tensorzip.parallel.workers import Workers
 
 _BLOCK_BYTES = 256 << 10
+_PIECE_BYTES = 16 << 20
+"""Pieces are hashed apart, so that the workers can share a file."""
 SETTLED_SECONDS = 60
 """A write may leave the times of a file that is younger than this as they are: clocks tick
 coarsely, and a mapped page counts as written only once between two trips to the disk."""
 
 
 class Snapshot:
-    def __init__(self, given: Input, read: ReadOptions) -> None:
+    def __init__(self, given: Input, read: ReadOptions, workers: Workers) -> None:
+        self._workers = workers.local()
         self._given, self._read, self._files = given, read, given.files(read)
         statuses = self._statuses()
         self._states = list(map(_state, statuses))
@@ -65,14 +70,14 @@ class Snapshot:
     def _digest(self) -> str:
         if self._given.role is Role.LINK:
             return xxhash.xxh3_64_hexdigest(os.fsencode(os.readlink(self._given.path)), seed=1)
-        digest, block = xxhash.xxh3_64(), memoryview(bytearray(_BLOCK_BYTES))
         # A part that is missing is for the format's reader to report.
-        for path in filter(Path.is_file, self._files):
-            with open(path, "rb", buffering=0) as file:
-                while count := file.readinto(block):
-                    digest.update(block[:count])
-                name = Path(os.path.relpath(path, self._files[0].parent)).as_posix()
-                digest.update(os.fsencode(f"\0{name}\0{file.tell()}\0"))
+        sizes = {path: path.stat().st_size for path in self._files if path.is_file()}
+        pieces = [(path, at) for path, size in sizes.items() for at in range(0, size, _PIECE_BYTES)]
+        is_large = sum(sizes.values()) > _PIECE_BYTES
+        digest = xxhash.xxh3_64(b"".join((self._workers.map if is_large else map)(_hash, pieces)))
+        for path, size in sizes.items():
+            name = Path(os.path.relpath(path, self._files[0].parent)).as_posix()
+            digest.update(os.fsencode(f"\0{name}\0{size}\0"))
         return digest.hexdigest()
 
     @contextmanager
@@ -83,6 +88,17 @@ class Snapshot:
         except Exception:
             self.check()
             raise
+
+
+def _hash(piece: tuple[Path, int]) -> bytes:
+    path, start = piece
+    digest, block, left = xxhash.xxh3_64(), np.empty(_BLOCK_BYTES, np.uint8).data, _PIECE_BYTES
+    with open(path, "rb", buffering=0) as file:
+        file.seek(start)
+        while count := file.readinto(block[:left]):
+            digest.update(block[:count])
+            left -= count
+    return digest.digest()
 
 
 def _state(status: os.stat_result) -> tuple[int, ...]:

@@ -32,9 +32,15 @@ class Key(NamedTuple):
 
 
 def pack_record(key: Key, payload: bytes, version: Version = CURRENT) -> bytes:
+    return b"".join(record_parts(key, payload, version))
+
+
+def record_parts(key: Key, payload: bytes, version: Version = CURRENT) -> tuple[bytes, ...]:
+    """A record's head, payload and checksum. To write them in turn spares a copy."""
     limits.check(len(payload), limits.RECORD_BYTES, "bytes in a record")
-    body = MARKER + varints((*key, len(payload))) + payload
-    return body + _checksum(body, version)
+    head = MARKER + varints((*key, len(payload)))
+    checksum = zlib.crc32(payload, zlib.crc32(head, version.checksum_seed))
+    return head, payload, checksum.to_bytes(CHECKSUM_BYTES, "little")
 
 
 def parse_head(data: bytes) -> tuple[Key, int, int]:

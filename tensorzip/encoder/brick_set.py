@@ -25,6 +25,8 @@ class BrickSet:
     boxes: list[Box]
     may_move: bool = False
     """Whether they are the large bricks of a partition for motion."""
+    on_coded: Callable[[int], None] = lambda count: None
+    """It is told how many bricks are coded, since some may be held back before they are written."""
 
     @classmethod
     def of(cls, variable: Variable, readers: tuple[BoxReader, ...], partition: Partition) -> Self:

@@ -15,6 +15,7 @@ from tensorzip.core import binary, limits
 from tensorzip.core.dataset import UNKNOWN_LENGTH, BoxReader, Description, Source, Variable
 from tensorzip.core.settings import Settings
 from tensorzip.encoder.brick_set import BrickSet
+from tensorzip.encoder.budget import Budget
 from tensorzip.encoder.ledger import Worst
 from tensorzip.encoder.motion_probe import target_partition
 from tensorzip.encoder.notes import noise_note
@@ -224,7 +225,7 @@ class _Job:
                 shaped = variable.with_length(layer.length)
                 bricks = BrickSet.of(shaped, layer.readers(), partition)
                 encoder.analyse(bricks)
-                self._add_bricks(writer, 0, encoder.encode(bricks), bricks)
+                self._add_bricks(writer, 0, encoder, bricks)
             del bricks
             writer.flush()
             layer = following.result()
@@ -239,7 +240,7 @@ class _Job:
             else:
                 encoder = self._encoder(index)
                 encoder.analyse(bricks)
-                self._add_bricks(writer, index, encoder.encode(bricks), bricks)
+                self._add_bricks(writer, index, encoder, bricks)
                 self._conclude(index, encoder)
             self._release(index)
         if self._settings.targets_size:
@@ -271,11 +272,28 @@ class _Job:
         self._summaries[index] = encoder.summary()
 
     def _add_bricks(
-        self, writer: ContainerWriter, index: int, coded: Iterator[bytes], bricks: BrickSet
+        self,
+        writer: ContainerWriter,
+        index: int,
+        encoder: TargetEncoder,
+        bricks: BrickSet,
+        budget: Budget | None = None,
     ) -> None:
-        for data in coded:
-            writer.add(records.BRICK, index, data)
-            self._progress(bricks.variable.samples / len(bricks.boxes))
+        done, samples = 0, bricks.variable.samples / len(bricks.boxes)
+
+        def on_coded(count: int) -> None:
+            nonlocal done
+            if count > done:
+                self._progress((count - done) * samples)
+                done = count
+
+        def payloads() -> Iterator[bytes]:
+            coded = encoder.encode(replace(bricks, on_coded=on_coded), budget)
+            for count, payload in enumerate(coded, 1):
+                on_coded(count)
+                yield payload
+
+        writer.add_all(records.BRICK, index, payloads(), self._workers.local().map)
 
     def _conclude(self, index: int, encoder: TargetEncoder) -> None:
         variable = self._variables[index]
@@ -296,8 +314,7 @@ class _Job:
         if (smallest := shares.least_size()) > limit:
             raise too_small(self._settings, smallest, raw, writer.track_bytes)
         for index, budget in shares.budgets(limit):
-            bricks = brick_sets[index]
-            self._add_bricks(writer, index, encoders[index].encode(bricks, budget), bricks)
+            self._add_bricks(writer, index, encoders[index], brick_sets[index], budget)
             self._conclude(index, encoders[index])
             written += len(pack_summary(self._summaries[index]))
         is_lossless = not any(summary.max_error for summary in self._summaries.values())

@@ -14,7 +14,7 @@ from tensorzip.container.trailer import pack_summary
 from tensorzip.container.writer import stored_size
 from tensorzip.core import binary
 from tensorzip.core.settings import Settings
-from tensorzip.encoder.rate_control import Budget
+from tensorzip.encoder.budget import Budget
 from tensorzip.encoder.targets import TargetEncoder
 from tensorzip.errors import TargetError
 

@@ -15,10 +15,11 @@ from tensorzip.core.noise import Noise
 from tensorzip.core.settings import DEFAULT_NOISE, Settings
 from tensorzip.encoder import brick_tasks
 from tensorzip.encoder.brick_set import BrickSet
+from tensorzip.encoder.budget import Budget
 from tensorzip.encoder.ledger import Ledger
 from tensorzip.encoder.noise import estimate_noise, useful_share
 from tensorzip.encoder.partitioning import choose_partition
-from tensorzip.encoder.rate_control import Budget, control_rate
+from tensorzip.encoder.rate_control import control_rate
 from tensorzip.encoder.statistics import Statistics, Wanted, gather_statistics
 from tensorzip.parallel.workers import Workers
 

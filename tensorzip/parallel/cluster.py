@@ -126,7 +126,7 @@ class ClusterWorkers(Workers):
         """Dask cancels a task when its future is dropped, so they are held in `running`."""
         for future in futures:
             running.append(future)
-            while len(running) >= 2 * len(self.scheduler.threads()) + 2:
+            while len(running) >= min(2 * len(self.scheduler.threads()) + 2, self._lag):
                 yield from self._first_results(running)
         while running:
             yield from self._first_results(running)

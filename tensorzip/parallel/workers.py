@@ -2,6 +2,7 @@
 
 import copy
 import os
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -50,12 +51,19 @@ class Workers:
     """Threads of this process. Tasks are module-level functions, so that a cluster can stand in."""
 
     shares_memory = True
+    _lag = sys.maxsize
 
     def __init__(self, threads: int | None = None) -> None:
         self.threads = (
             usable_cores() if threads is None else whole_numbers("threads", threads, 1)[0]
         )
         self._in_flight = 4 * self.threads + 1
+
+    def with_lag(self, lag: int) -> Self:
+        """Their `map` takes a task's arguments only after it gave the result `lag` tasks back."""
+        limited = copy.copy(self)
+        limited._lag = lag
+        return limited
 
     def for_large_tasks(self) -> Self:
         """The same workers with fewer tasks in memory. The other threads take their subtasks."""
@@ -87,7 +95,7 @@ class Workers:
             try:
                 for task in tasks:
                     running.append(_pool(self.threads).submit(function, *task))
-                    if len(running) >= self._in_flight:
+                    if len(running) >= min(self._in_flight, self._lag):
                         yield running.popleft().result()
                 while running:
                     yield running.popleft().result()

@@ -3,27 +3,23 @@
 The file is never mapped: touching a mapped page kills the process if the file was cut meanwhile.
 """
 
-import ctypes
 import math
 import os
-import sys
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from functools import cache
 from io import FileIO
 
 import numpy as np
 
 from tensorzip.core.regions import Box, Shape, box_shape
 from tensorzip.errors import InputError
+from tensorzip.storage.files import reserve
 
 WINDOW_BYTES = 256 << 10
 """What is read at once to pick a box's samples from, so that it stays in the cache."""
 CALL_BYTES = 8 << 10
 """A read costs about as much as copying this many bytes more."""
-RESERVED_BYTES = 1 << 20
-_KEEP_SIZE = 1
 
 
 @dataclass(frozen=True)
@@ -94,20 +90,6 @@ def write_at(file: FileIO, start: int, content: memoryview) -> None:
     file.seek(start)
     while content:
         content = content[file.write(content) :]
-
-
-def reserve(descriptor: int, start: int, size: int) -> None:
-    """Linux writes a third faster into blocks that it has set aside. A refusal does no harm.
-
-    Not os.posix_fallocate, which writes to every block where the file system lacks the call.
-    """
-    if size > RESERVED_BYTES and sys.platform == "linux" and sys.maxsize > 1 << 32:
-        _libc().fallocate(descriptor, _KEEP_SIZE, ctypes.c_int64(start), ctypes.c_int64(size))
-
-
-@cache
-def _libc() -> ctypes.CDLL:
-    return ctypes.CDLL(None)
 
 
 def _span(shape: Shape, strides: Shape) -> int:

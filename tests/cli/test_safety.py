@@ -70,6 +70,16 @@ def test_a_slice_that_arrives_is_a_change(run, meanwhile):
     assert "changed" in run("encode slices", 1).stderr
 
 
+def test_a_change_in_any_piece_of_a_large_source_is_seen(run, monkeypatch):
+    monkeypatch.setattr("tensorzip.cli.snapshot._PIECE_BYTES", 1000)
+    run("encode scan.npy --lossless --threads 3")
+    first, line = Path("scan.npy").read_bytes(), "encode scan.npy --lossless --skip-existing"
+    assert "skipped" in run(f"{line} --threads 1").stderr
+    for at in (999, 1000, len(first) - 1):
+        Path("scan.npy").write_bytes(first[:at] + bytes([first[at] ^ 1]) + first[at + 1 :])
+        assert "source has changed" in run(line, 1).stderr
+
+
 def test_a_stale_archive_is_never_skipped_and_a_fresh_copy_is(run):
     run("encode scan.npy")
     first = Path("scan.tzp").read_bytes()

@@ -384,3 +384,11 @@ def test_a_moving_array_gives_the_same_bytes_and_samples_as_a_local_run(address)
     assert tensorzip.compress(frames, scheduler=address, psnr=38) == local
     decoded = tensorzip.decompress(local, scheduler=address)
     np.testing.assert_array_equal(decoded, tensorzip.decompress(local))
+
+
+def test_many_bricks_follow_the_same_feedback_on_a_cluster(address, data, monkeypatch):
+    monkeypatch.setattr("tensorzip.encoder.rate_control.MANY_BRICKS", 8)
+    monkeypatch.setattr("tensorzip.encoder.feedback.LEAST_LAG", 2)
+    options = {"psnr": 50, "effort": "fast"}
+    on_cluster = tensorzip.compress(data, scheduler=address, **options)
+    assert on_cluster == tensorzip.compress(data, **options)

@@ -2,10 +2,8 @@
 
 import io
 import math
-import os
-import stat
 from collections.abc import Iterator, Mapping
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -17,14 +15,14 @@ from tensorzip.core.regions import Box, Shape, grid_boxes, whole
 from tensorzip.formats.common.arrays import full_planes, interleave, user_array, user_shape
 from tensorzip.formats.common.checks import check_stored
 from tensorzip.formats.common.sources import CHUNK_ROW_BYTES
-from tensorzip.storage.file_array import FileArray, reserve
+from tensorzip.storage.file_array import FileArray
+from tensorzip.storage.files import FILES, path_of, reserve
 from tensorzip.storage.regrouping import frame_boxes, regrouped
 from tensorzip.storage.shared_file import SharedFile
 from tensorzip.storage.spool import Spool
 
 HEADER_BYTES = 256 << 20
 WRITE_BYTES = 1 << 20
-_FILES = io.BufferedWriter, io.BufferedRandom
 
 
 class Hollow(Source):
@@ -92,7 +90,7 @@ def _regrouped_to_end(pieces: Iterator[Planes], variable: Variable, frames: int)
 
 def write_array(stream: Any, array: np.ndarray, dtype: np.dtype) -> None:
     data = np.ascontiguousarray(array, dtype).reshape(-1).view(np.uint8).data
-    if isinstance(stream, _FILES) and len(data) > WRITE_BYTES and stream.seekable():
+    if isinstance(stream, FILES) and len(data) > WRITE_BYTES and stream.seekable():
         reserve(stream.fileno(), stream.tell(), len(data))
     stream.write(data)
 
@@ -100,7 +98,7 @@ def write_array(stream: Any, array: np.ndarray, dtype: np.dtype) -> None:
 def write_samples(stream: Any, source: Source, dtype: np.dtype, index: int = 0) -> None:
     """Write a variable in C order. A large one goes to a file box by box, in any order."""
     variable = source.description.variables[index]
-    if variable.nbytes > SLAB_BYTES and not variable.colour and (path := _path_of(stream)):
+    if variable.nbytes > SLAB_BYTES and not variable.colour and (path := path_of(stream)):
         stream.flush()
         array = FileArray(path, variable.shape, dtype, stream.tell())
         if not source.offer(index, SharedFile(array)):
@@ -109,16 +107,6 @@ def write_samples(stream: Any, source: Source, dtype: np.dtype, index: int = 0) 
         return
     for slab in interleaved(source, index):
         write_array(stream, slab, dtype)
-
-
-def _path_of(stream: Any) -> str | None:
-    """The path by which others can write to the same regular file, if there is one."""
-    if isinstance(stream, _FILES) and isinstance(stream.name, str) and "a" not in stream.mode:
-        with suppress(OSError):
-            own, named = os.fstat(stream.fileno()), os.lstat(stream.name)
-            if stat.S_ISREG(own.st_mode) and os.path.samestat(own, named):
-                return os.path.abspath(stream.name)
-    return None
 
 
 def full_size_spool(source: Source, index: int, folder: Path | None) -> "closing[Spool]":
