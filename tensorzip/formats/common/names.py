@@ -23,7 +23,7 @@ DICOM_START_BYTES = 288
 _EXPLICIT_DICOM = re.compile(
     rb"(\x02\0[\0-\x10]\0|\x08\0[\0-\x20]\0|\0\x08\0[\0-\x20])(UL|OB|CS|DA|UI)"
 )
-_ARCHIVE_SUFFIX, _STAGING_PREFIX = ".tzp", ".tensorzip-"
+ARCHIVE_SUFFIX, STAGING_PREFIX = ".tzp", ".tensorzip-"
 _LONGEST_NAME = 255
 
 
@@ -86,13 +86,13 @@ def folder_name(path: Path) -> str:
 
 
 def archives(path: Path) -> list[str]:
-    return sorted(each.name for each in path.glob(f"*{_ARCHIVE_SUFFIX}")) if path.is_dir() else []
+    return sorted(each.name for each in path.glob(f"*{ARCHIVE_SUFFIX}")) if path.is_dir() else []
 
 
 def walk(folder: Path, is_top: bool = True) -> Iterator[Path]:
     """All that is in a folder, but for this program's own outputs."""
     for entry in sorted(folder.iterdir()):
-        if entry.name.startswith(_STAGING_PREFIX) or (is_top and entry.suffix == _ARCHIVE_SUFFIX):
+        if entry.name.startswith(STAGING_PREFIX) or (is_top and entry.suffix == ARCHIVE_SUFFIX):
             continue
         yield entry
         if entry.is_dir():

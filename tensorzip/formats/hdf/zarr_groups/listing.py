@@ -14,7 +14,6 @@ from tensorzip.formats.hdf import zarr_store
 TREE_HINT = "add --recursive, which takes the store in parts"
 MOST_KEPT_BYTES, MOST_KEPT_FILES = limits.ATTACHMENT_BYTES // 2, 1 << 20
 """One archive holds this much besides the chunks of its variables."""
-_ARCHIVE_SUFFIX, _STAGING_PREFIX = ".tzp", ".tensorzip-"
 
 
 @dataclass
@@ -58,7 +57,7 @@ class Listing:
             child = f"{name}/{entry.name}".lstrip("/")
             self.links += [child] * entry.is_symlink()
             if entry.is_dir():
-                if not entry.name.startswith(_STAGING_PREFIX):
+                if not entry.name.startswith(names.STAGING_PREFIX):
                     self._walk(child, _followed(entry, child, linked), array)
             elif not entry.is_file():
                 raise InputError(
@@ -66,7 +65,7 @@ class Listing:
                     if entry.is_symlink()
                     else f"{child} is not a regular file; {TREE_HINT}"
                 )
-            elif entry.name.endswith(_ARCHIVE_SUFFIX):
+            elif entry.name.endswith(names.ARCHIVE_SUFFIX):
                 self.archives.append(child)
             else:
                 (array[0] if array and array[1](Path(entry)) else self.others).append(child)
