@@ -26,7 +26,7 @@ from fields import field
 from measuring import header, row
 from recording import record, run
 
-from tensorzip.cli.snapshot import SETTLED_SECONDS
+from tensorzip.jobs.snapshot import SETTLED_SECONDS
 
 TARGETS = {
     "none": (),

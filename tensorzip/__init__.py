@@ -12,15 +12,19 @@ if TYPE_CHECKING:
     from tensorzip.api import compress, decompress, open, read_model, stats, verify
     from tensorzip.errors import (
         ArgumentError,
+        BatchError,
         DamagedError,
         InputError,
         LimitError,
+        MissingLibraryError,
         NewerVersionError,
         NotTzpError,
+        OutputError,
         TargetError,
         TensorzipError,
         TensorzipWarning,
     )
+    from tensorzip.file_api import decode, encode
     from tensorzip.lazy import LazyArray
     from tensorzip.tensor import (
         CPModel,
@@ -38,20 +42,25 @@ if TYPE_CHECKING:
 
 __all__ = [
     "ArgumentError",
+    "BatchError",
     "CPModel",
     "DamagedError",
     "InputError",
     "LazyArray",
     "LimitError",
+    "MissingLibraryError",
     "NewerVersionError",
     "NotTzpError",
+    "OutputError",
     "TargetError",
     "TensorzipError",
     "TensorzipWarning",
     "TuckerModel",
     "compress",
     "cp_als",
+    "decode",
     "decompress",
+    "encode",
     "fold",
     "hooi",
     "hosvd",
@@ -71,7 +80,7 @@ wait_for_imports_at_fork()
 
 def __getattr__(name: str) -> Any:
     if name in __all__:
-        for module in ("errors", "api", "tensor"):
+        for module in ("errors", "api", "tensor", "file_api"):
             found = importlib.import_module(f"{__name__}.{module}")
             if hasattr(found, name):
                 globals()[name] = getattr(found, name)

@@ -15,9 +15,9 @@ from tensorzip.container.report import Report
 from tensorzip.core import limits
 from tensorzip.core.arguments import checked_integer
 from tensorzip.core.dataset import ArraySource, Description, Source, Variable, find_variable
-from tensorzip.core.notation import Spans, as_spans
+from tensorzip.core.notation import Spans
 from tensorzip.core.regions import whole
-from tensorzip.core.settings import Settings, rule_text, whole_numbers
+from tensorzip.core.settings import Settings, rule_text
 from tensorzip.decoder.archive import Archive
 from tensorzip.decoder.brick_cache import SHARED, BrickCache
 from tensorzip.decoder.selection import Selection
@@ -101,14 +101,7 @@ def decompress(
             raise ArgumentError("this array was carried as it is, and decodes only as a whole")
         return _carried_array(container)
     name = container.description.variables[pick_variable(container.description, variable)].name
-    selection = Selection(
-        as_spans(region),
-        frames,
-        () if downsample is None else whole_numbers("downsample", downsample, 1),
-        None if ranks is None else whole_numbers("ranks", ranks, 1),
-        None if blocks is None else whole_numbers("blocks", blocks, 1)[0],
-        (name,),
-    )
+    selection = Selection.of(region, frames, downsample, ranks, blocks, (name,))
     with (
         open_workers(threads, scheduler) as workers,
         Archive(container, workers, selection) as archive,

@@ -47,6 +47,18 @@ class DamagedError(TensorzipError):
     """The file is cut short, fails a checksum or contradicts itself."""
 
 
+class BatchError(TensorzipError):
+    """Some files of a tree have failed, and the others are done. `errors` has each by its path."""
+
+    def __init__(self, errors: dict[str, Exception]) -> None:
+        super().__init__(errors)
+        self.errors = errors
+
+    def __str__(self) -> str:
+        causes = (f"{name} ({error})" for name, error in self.errors.items())
+        return f"{len(self.errors)} failed: {listing(causes, 3)}"
+
+
 class TensorzipWarning(UserWarning):
     """A note from the Python API that the command would print, such as a lowered rank."""
 

@@ -1,23 +1,17 @@
-"""Runs a command's files: small ones side by side, large ones in turn, past any that fail."""
+"""Runs a command's files, and prints what became of each."""
 
-import itertools
 import sys
-from collections.abc import Callable, Generator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
 from tensorzip.cli import interrupts, terminal
-from tensorzip.core.dataset import Description
 from tensorzip.errors import ArgumentError
+from tensorzip.jobs.batch import Job, T, results
+from tensorzip.jobs.mirror import mirrored
+from tensorzip.jobs.plans import Plan
 from tensorzip.parallel import open_workers
-from tensorzip.parallel.workers import Workers
-
-SMALL_BYTES = 4 << 20
-"""Samples up to this size make too few bricks to keep several threads busy."""
-TINY_BYTES = 128 << 10
-"""Up to this size decoding is mostly Python, and threads would only queue for its lock."""
 
 
 @dataclass(frozen=True)
@@ -35,42 +29,44 @@ class Outcome:
     """For the command's `conclude`."""
 
 
-@dataclass(frozen=True)
-class Job:
-    name: str
-    run: Callable[[Workers], Outcome]
-    small: bool = False
+def say_notes(notes: Sequence[str], quiet: bool) -> None:
+    terminal.say(*(f"note: {note}" for note in notes if not quiet))
 
 
-def failure(error: Exception) -> Outcome:
-    return Outcome(problems=[terminal.explain(error)], wrong_usage=isinstance(error, ArgumentError))
+def run_plan(
+    plan: Plan[T],
+    outcome_of: Callable[[T], Outcome],
+    output_dir: str | None,
+    threads: int | None,
+    quiet: bool,
+    scheduler: str | None,
+) -> None:
+    def conclude(outcomes: list[Outcome]) -> None:
+        if not any(outcome.problems for outcome in outcomes):
+            plan.conclude()
 
-
-def failed_job(name: str, error: Exception) -> Job:
-    """For an error in planning, which is reported in its turn."""
-    return Job(name, lambda workers: failure(error), small=True)
-
-
-def is_small(description: Description) -> bool:
-    """Whether a .tzp gains from being decoded beside others."""
-    return TINY_BYTES < sum(variable.nbytes for variable in description.variables) <= SMALL_BYTES
+    say_notes(plan.notes, quiet)
+    with mirrored(plan.found.folders, output_dir):
+        run_jobs(plan.jobs, threads, quiet, scheduler, conclude, outcome_of)
 
 
 def run_jobs(
-    jobs: Sequence[Job],
+    jobs: Sequence[Job[Any]],
     threads: int | None = None,
     quiet: bool = False,
     scheduler: str | None = None,
     conclude: Callable[[list[Outcome]], None] = lambda outcomes: None,
+    outcome_of: Callable[[Any], Outcome] = lambda result: result,
 ) -> None:
     """Print each job's outcome in order, and exit with 1 or 2 if any has failed."""
     outcomes = []
     with (
         open_workers(threads, scheduler) as workers,
         terminal.progress_bar("all", len(jobs), quiet or len(jobs) == 1, " files") as advance,
-        closing(_outcomes(jobs, workers)) as running,
+        closing(results(jobs, workers)) as running,
     ):
-        for job, outcome in zip(jobs, running, strict=True):
+        for job, result in zip(jobs, running, strict=True):
+            outcome = _failure(result) if isinstance(result, Exception) else outcome_of(result)
             outcomes.append(outcome)
             _print(job.name, outcome, quiet)
             advance(1)
@@ -84,24 +80,9 @@ def run_jobs(
         sys.exit(2 if all(outcome.wrong_usage for outcome in outcomes) else 1)
 
 
-def _outcomes(jobs: Sequence[Job], workers: Workers) -> Generator[Outcome, None, None]:
-    for small, group in itertools.groupby(jobs, lambda job: job.small):
-        alike = list(group)
-        if small and workers.shares_memory and 1 < workers.threads <= 2 * (len(alike) - 1):
-            with ThreadPoolExecutor(workers.threads) as pool:
-                yield from pool.map(_attempt, alike, itertools.repeat(Workers(1)))
-        else:
-            yield from (_attempt(job, workers) for job in alike)
-
-
-def _attempt(job: Job, workers: Workers) -> Outcome:
-    try:
-        return job.run(workers)
-    except BrokenPipeError:
-        raise
-    except Exception as error:
-        interrupts.keep_stopping()
-        return failure(error)
+def _failure(error: Exception) -> Outcome:
+    interrupts.keep_stopping()
+    return Outcome(problems=[terminal.explain(error)], wrong_usage=isinstance(error, ArgumentError))
 
 
 def _print(name: str, outcome: Outcome, quiet: bool) -> None:

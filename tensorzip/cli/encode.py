@@ -6,19 +6,14 @@ from typing import Any
 
 import click
 
-from tensorzip.cli import options
-from tensorzip.cli.batch import Job, run_jobs
-from tensorzip.cli.encoding import Encoder
-from tensorzip.cli.inputs import source_trees
-from tensorzip.cli.mirror import mirrored
-from tensorzip.cli.outputs import plan_targets
-from tensorzip.cli.staging import Stager
-from tensorzip.cli.targets import RuleCheck, error_options
-from tensorzip.cli.trees import Role
-from tensorzip.core.rules import EXACT
+from tensorzip.cli import options, summaries, terminal
+from tensorzip.cli.batch import Outcome, run_plan
+from tensorzip.cli.targets import error_options
 from tensorzip.core.settings import CHOICES, Settings
 from tensorzip.errors import ArgumentError
 from tensorzip.formats.common.options import ReadOptions
+from tensorzip.jobs.encoding import Encoded, Written, plan_encode
+from tensorzip.jobs.plans import Places
 
 
 def _choice(name: str, text: str) -> options.Decorator:
@@ -101,27 +96,27 @@ def encode(
       tensorzip encode data/ --recursive --output-dir packed/ --skip-existing
       ffmpeg -i clip.mp4 -f yuv4mpegpipe - | tensorzip encode - -o clip.tzp
     """
-    settings = Settings.of(**given)
-    as_data = tuple(rule.pattern for rule in settings.rules if rule.option != EXACT)
-    is_exact = settings.max_error == 0 and not as_data
-    read = replace(read, audio=not no_audio, as_data=as_data, keep_spelling=is_exact)
-    found = source_trees(inputs, recursive, output_dir)
-    found.note_others("neither file, folder nor link", quiet)
-    sources = found.inputs
-    targets = plan_targets(sources, [each.archive_name for each in sources], output, output_dir)
-    if as_json and targets[0].path is None:
+    places = Places(inputs, output, output_dir, force, recursive)
+    read, progress = replace(read, audio=not no_audio), partial(terminal.progress_bar, quiet=quiet)
+    plan = plan_encode(places, Settings.of(**given), read, skip_existing, progress)
+    if as_json and plan.targets[0].path is None:
         raise ArgumentError("--json and the .tzp cannot share standard output; use -o FILE")
-    if skip_existing and sources[0].is_pipe:
-        raise ArgumentError("--skip-existing cannot recognise standard input; name a file")
-    files = [each.files(read) for each in sources]
-    kept = [each.path for each in sources if each.role is not Role.LINK]
-    kept += [path for group in files for path in group]
-    stager = Stager(kept, force, make_folders=output_dir is not None)
-    rule_check = RuleCheck(settings, len(sources))
-    encoder = Encoder(settings, rule_check, read, stager, skip_existing, quiet, as_json)
-    jobs = [
-        Job(each.name, partial(encoder.run, each, target), each.is_small(group))
-        for each, target, group in zip(sources, targets, files, strict=True)
-    ]
-    with mirrored(found.folders, output_dir):
-        run_jobs(jobs, threads, quiet, scheduler, rule_check.conclude)
+    run_plan(plan, partial(_outcome, as_json), output_dir, threads, quiet, scheduler)
+
+
+def _outcome(as_json: bool, done: Encoded) -> Outcome:
+    lines = [summaries.json_line(_values(each)) for each in done.archives if as_json]
+    if len(done.archives) != 1:
+        summary = f"{done.given.name}: {len(done.archives)} files carried"
+    elif (only := done.archives[0]).is_skipped:
+        summary = f"{only.target.name}: skipped, as it is encoded already"
+    else:
+        summary = f"{only.target.name}: {summaries.one_line(only.report.as_dict(), only.choice)}"
+    return Outcome(lines, done.notes, summary)
+
+
+def _values(archive: Written) -> dict[str, Any]:
+    values = {"file": archive.target.name, **archive.report.as_dict()}
+    if archive.is_skipped:
+        return values | {"skipped": True}
+    return values | {"skipped": False, "choice": archive.choice or None, "notes": archive.notes}

@@ -1,21 +1,18 @@
 """Ctrl-C, SIGTERM and a hang-up end the command promptly, and leave no unfinished output."""
 
-import atexit
 import os
-import shutil
 import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
+
+from tensorzip.jobs import unfinished
 
 GRACE_SECONDS = 3
 _SIGNALS = [
     getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)
 ]
 
-unfinished: set[Path] = set()
-"""Folders of outputs that are under way or have failed, to remove when the process ends."""
 _received: list[int] = []
 
 
@@ -53,13 +50,6 @@ def _stop(number: int, _frame: object) -> None:
     keep_stopping()
 
 
-@atexit.register
-def _remove_unfinished() -> None:
-    """Zarr's threads go on writing, and make a folder again, until Python stops them at exit."""
-    for folder in list(unfinished):
-        shutil.rmtree(folder, ignore_errors=True)
-
-
 def _give_up(status: int) -> None:
-    _remove_unfinished()
+    unfinished.remove()
     os._exit(status)

@@ -86,8 +86,6 @@ def reading(command: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(command)
     def with_read_options(**options: Any) -> Any:
         given = {f.name: options.pop(f.name, None) for f in dataclasses.fields(ReadOptions)}
-        if given["dims"] and given["shape"]:
-            raise click.UsageError("--dims and --shape say the same in opposite orders; give one")
         read = ReadOptions(**{name: value for name, value in given.items() if value is not None})
         return command(read=read, **options)
 

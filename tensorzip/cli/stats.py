@@ -10,18 +10,20 @@ from typing import BinaryIO
 
 import click
 
-from tensorzip.cli import options, stored, summaries, terminal
-from tensorzip.cli.batch import Job, Outcome, run_jobs
-from tensorzip.cli.inputs import PIPE, Input, find_archives, stdin
-from tensorzip.cli.outputs import plot_paths
-from tensorzip.cli.staging import Stager
-from tensorzip.cli.trees import Role, is_tzp
+from tensorzip.cli import options, summaries, terminal
+from tensorzip.cli.batch import Outcome, run_jobs
 from tensorzip.container.reader import Container
 from tensorzip.container.report import Report
 from tensorzip.core.dataset import CONTENT, Source
 from tensorzip.core.versions import MAGIC
 from tensorzip.errors import ArgumentError, InputError
 from tensorzip.formats.common.options import ReadOptions
+from tensorzip.jobs import stored
+from tensorzip.jobs.batch import Job
+from tensorzip.jobs.inputs import PIPE, Input, find_archives, stdin
+from tensorzip.jobs.outputs import plot_paths
+from tensorzip.jobs.staging import Stager
+from tensorzip.jobs.trees import Role, is_tzp
 from tensorzip.parallel.workers import Workers
 
 

@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING
 import click
 
 from tensorzip.cli import options, summaries, terminal
-from tensorzip.cli.batch import Job, Outcome, run_jobs
-from tensorzip.cli.inputs import Input, find_sources
-from tensorzip.cli.outputs import plot_paths
-from tensorzip.cli.staging import Stager
+from tensorzip.cli.batch import Outcome, run_jobs, say_notes
 from tensorzip.formats import stem
 from tensorzip.formats.common.options import ReadOptions
+from tensorzip.jobs.batch import Job
+from tensorzip.jobs.inputs import Input, find_sources
+from tensorzip.jobs.outputs import plot_paths
+from tensorzip.jobs.staging import Stager
 from tensorzip.parallel.workers import Workers
 
 if TYPE_CHECKING:
@@ -49,7 +50,9 @@ def sweep(
       tensorzip sweep clip.mp4 --plot curve.png
       tensorzip sweep climate.nc --variable wind --json
     """
-    sources = find_sources(inputs, recursive, quiet)
+    found = find_sources(inputs, recursive)
+    say_notes(found.notes("no known input"), quiet)
+    sources = found.inputs
     paths = plot_paths(sources, [stem(each.argument) for each in sources], plot, output_dir)
     kept = [path for each in sources for path in (each.path, *each.files(read))]
     run = partial(_run, read, Stager(kept, force, output_dir is not None), as_json)

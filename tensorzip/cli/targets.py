@@ -1,15 +1,10 @@
 """The options of `encode` that set an error, for all variables or for those of certain names."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import click
 
 from tensorzip.cli import options
-from tensorzip.cli.batch import Outcome
-from tensorzip.core.dataset import Description
-from tensorzip.core.settings import Settings, rule_text
-from tensorzip.errors import ArgumentError, listing
 
 
 def _by_name(context: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> Any:
@@ -38,28 +33,3 @@ error_options = options.together(
     click.option("--lossless", is_flag=True, help="The same as --max-error 0."),
     click.option("--exact", multiple=True, metavar="NAME", help="Keep these variables exactly."),
 )
-
-
-class RuleCheck:
-    """Refuses a name that matches nothing, which would leave its variable to another target."""
-
-    def __init__(self, settings: Settings, inputs: int) -> None:
-        self._unmatched, self._is_only_input = dict.fromkeys(settings.rules), inputs == 1
-
-    def see(self, description: Description) -> None:
-        """A single input is refused before any work. A batch can only be at its end."""
-        names = [variable.name for variable in description.variables] or [""]
-        for rule in list(self._unmatched):
-            if any(rule.matches(name, description.name) for name in names):
-                self._unmatched.pop(rule, None)
-        if self._is_only_input:
-            self._refuse_unmatched()
-
-    def conclude(self, outcomes: Sequence[Outcome]) -> None:
-        if not any(outcome.problems for outcome in outcomes):
-            self._refuse_unmatched()
-
-    def _refuse_unmatched(self) -> None:
-        if self._unmatched:
-            flags = listing(map(rule_text, self._unmatched))
-            raise ArgumentError(f"{flags} matches no variable and no file; check the name")

@@ -5,8 +5,9 @@ from functools import partial
 import click
 
 from tensorzip.cli import options
-from tensorzip.cli.batch import Job, Outcome, run_jobs
-from tensorzip.cli.inputs import Input, find_archives
+from tensorzip.cli.batch import Outcome, run_jobs
+from tensorzip.jobs.batch import Job
+from tensorzip.jobs.inputs import Input, find_archives
 from tensorzip.parallel.workers import Workers
 
 

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from tensorzip.container.header import Partition
 from tensorzip.core.dataset import Description, Variable, find_variable
-from tensorzip.core.notation import Span, Spans, stored_ranks
+from tensorzip.core.notation import Span, Spans, as_spans, stored_ranks
 from tensorzip.core.regions import Region, Shape
+from tensorzip.core.settings import whole_numbers
 from tensorzip.decoder.channels import channel_axes
 from tensorzip.errors import ArgumentError, listing
 
@@ -28,6 +30,26 @@ class Selection:
     blocks: int | None = None
     variables: tuple[str, ...] = ()
     """The names of the variables to decode, or nothing for all."""
+
+    @classmethod
+    def of(
+        cls,
+        region: Any,
+        frames: Span | None,
+        downsample: Any,
+        ranks: Any,
+        blocks: int | None,
+        variables: tuple[str, ...],
+    ) -> "Selection":
+        """A selection from values as users give them. None stands for an option's default."""
+        return cls(
+            as_spans(region),
+            frames,
+            () if downsample is None else whole_numbers("downsample", downsample, 1),
+            None if ranks is None else whole_numbers("ranks", ranks, 1),
+            None if blocks is None else whole_numbers("blocks", blocks, 1)[0],
+            variables,
+        )
 
     @property
     def is_cropped(self) -> bool:

@@ -71,7 +71,7 @@ def test_a_slice_that_arrives_is_a_change(run, meanwhile):
 
 
 def test_a_change_in_any_piece_of_a_large_source_is_seen(run, monkeypatch):
-    monkeypatch.setattr("tensorzip.cli.snapshot._PIECE_BYTES", 1000)
+    monkeypatch.setattr("tensorzip.jobs.snapshot._PIECE_BYTES", 1000)
     run("encode scan.npy --lossless --threads 3")
     first, line = Path("scan.npy").read_bytes(), "encode scan.npy --lossless --skip-existing"
     assert "skipped" in run(f"{line} --threads 1").stderr

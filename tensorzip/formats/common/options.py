@@ -3,6 +3,9 @@
 from dataclasses import dataclass
 
 from tensorzip.core.regions import Shape
+from tensorzip.errors import ArgumentError
+
+MOST_CRF = 51
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,10 @@ class ReadOptions:
     """A folder stands for its slices alone, as in a tree, where the rest has its own archives."""
     outside: bool = False
     """Files that the input points to may lie outside its folder."""
+
+    def __post_init__(self) -> None:
+        if self.dims and self.shape:
+            raise ArgumentError("--dims and --shape say the same in opposite orders; give one")
 
 
 @dataclass(frozen=True)

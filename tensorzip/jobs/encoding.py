@@ -1,52 +1,107 @@
-"""One input into one .tzp, which gets its name only once it is known to be sound."""
+"""Each input into one .tzp, which gets its name only once it is known to be sound."""
 
 import os
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 from tensorzip import formats
-from tensorzip.cli import stored, summaries, terminal
-from tensorzip.cli.batch import Outcome
-from tensorzip.cli.inputs import Input
-from tensorzip.cli.mirror import mirrored
-from tensorzip.cli.outputs import Target
-from tensorzip.cli.snapshot import Snapshot
-from tensorzip.cli.staging import Stager
-from tensorzip.cli.targets import RuleCheck
-from tensorzip.cli.trees import SUFFIX, Role
 from tensorzip.container.reader import Container
 from tensorzip.container.report import Report
 from tensorzip.core.dataset import Source
+from tensorzip.core.rules import EXACT
 from tensorzip.core.settings import Settings
-from tensorzip.errors import MissingLibraryError, OutputError, TensorzipError, UnsupportedError
+from tensorzip.errors import (
+    ArgumentError,
+    MissingLibraryError,
+    OutputError,
+    TensorzipError,
+    UnsupportedError,
+)
 from tensorzip.formats.common.options import ReadOptions
+from tensorzip.jobs import stored
+from tensorzip.jobs.batch import Job, Progress, no_progress
+from tensorzip.jobs.inputs import Input, source_trees
+from tensorzip.jobs.mirror import mirrored
+from tensorzip.jobs.outputs import Target, plan_targets
+from tensorzip.jobs.plans import Places, Plan
+from tensorzip.jobs.rule_check import RuleCheck
+from tensorzip.jobs.snapshot import Snapshot
+from tensorzip.jobs.staging import Stager
+from tensorzip.jobs.trees import SUFFIX, Role
 from tensorzip.parallel.workers import Workers
 
 
+class Written(NamedTuple):
+    target: Target
+    report: Report
+    choice: str = ""
+    """The target that was chosen, where the settings name none."""
+    notes: Sequence[str] = ()
+    is_skipped: bool = False
+
+
+class Encoded(NamedTuple):
+    given: Input
+    archives: list[Written]
+    """There are several where each file of the input was carried by itself."""
+
+    @property
+    def notes(self) -> list[str]:
+        return [note for each in self.archives for note in each.notes]
+
+
+def plan_encode(
+    places: Places,
+    settings: Settings,
+    read: ReadOptions,
+    skip_existing: bool,
+    progress: Progress = no_progress,
+) -> Plan[Encoded]:
+    as_data = tuple(rule.pattern for rule in settings.rules if rule.option != EXACT)
+    is_exact = settings.max_error == 0 and not as_data
+    read = replace(read, as_data=as_data, keep_spelling=is_exact)
+    found = source_trees(places.inputs, places.recursive, places.output_dir)
+    sources = found.inputs
+    names = [each.archive_name for each in sources]
+    targets = plan_targets(sources, names, places.output, places.output_dir)
+    if skip_existing and sources[0].is_pipe:
+        raise ArgumentError("--skip-existing cannot recognise standard input; name a file")
+    files = [each.files(read) for each in sources]
+    kept = [each.path for each in sources if each.role is not Role.LINK]
+    kept += [path for group in files for path in group]
+    stager = Stager(kept, places.force, make_folders=places.output_dir is not None)
+    rule_check = RuleCheck(settings, len(sources))
+    encoder = _Encoder(settings, rule_check, read, stager, skip_existing, progress)
+    jobs = [
+        Job(each.name, partial(encoder.run, each, target), each.is_small(group))
+        for each, target, group in zip(sources, targets, files, strict=True)
+    ]
+    notes = found.notes("neither file, folder nor link")
+    return Plan(found, targets, jobs, notes, rule_check.refuse_unmatched)
+
+
 @dataclass(frozen=True)
-class Encoder:
+class _Encoder:
     settings: Settings
     rule_check: RuleCheck
     read: ReadOptions
     stager: Stager
     skip_existing: bool
-    quiet: bool
-    as_json: bool
+    progress: Progress
 
-    def run(self, given: Input, target: Target, workers: Workers) -> Outcome:
+    def run(self, given: Input, target: Target, workers: Workers) -> Encoded:
         try:
-            return self._encode(given, target, workers)
+            return Encoded(given, [self._encode(given, target, workers)])
         except UnsupportedError as error:
             if given.role not in (Role.DATA, Role.LOOSE) or not target.path or target.is_named:
                 raise
             note = f"carried as it is: {str(error).partition(';')[0]}"
-        done = self._carry(given, target.path, workers, note)
-        summary = done[0].summary if len(done) == 1 else f"{given.name}: {len(done)} files carried"
-        lines = [line for each in done for line in each.lines]
-        return Outcome(lines, [note for each in done for note in each.notes], summary)
+        return Encoded(given, self._carry(given, target.path, workers, note))
 
-    def _carry(self, given: Input, archive: Path, workers: Workers, note: str) -> list[Outcome]:
+    def _carry(self, given: Input, archive: Path, workers: Workers, note: str) -> list[Written]:
         """Carry each file of an input that would have become `archive`."""
         if given.path.is_dir():
             files, home = given.files(self.read), given.path
@@ -61,7 +116,7 @@ class Encoder:
                 for path, target in zip(files, targets, strict=True)
             ]
 
-    def _encode(self, given: Input, target: Target, workers: Workers, *given_notes: str) -> Outcome:
+    def _encode(self, given: Input, target: Target, workers: Workers, *given_notes: str) -> Written:
         from tensorzip.encoder.job import encode
 
         is_carried = given.role in (Role.CARRIED, Role.LINK)
@@ -69,8 +124,7 @@ class Encoder:
         snapshot = Snapshot(given, self.read, workers)
         if self.skip_existing and (done := self._finished(given, snapshot, label, target)):
             self.rule_check.see(done.description)
-            lines = self._json(target, done, skipped=True)
-            return Outcome(lines, summary=f"{target.name}: skipped, as it is encoded already")
+            return Written(target, done, is_skipped=True)
         notes = list(given_notes)
         with snapshot.blamed(), given.open_source(self.read) as source:
             self.rule_check.see(source.description)
@@ -86,15 +140,10 @@ class Encoder:
 
             with (
                 target.open(self.stager, snapshot.stamp, approve, durable=True) as stream,
-                terminal.progress_bar(given.name, _samples(source), self.quiet) as progress,
+                self.progress(given.name, _samples(source)) as progress,
             ):
                 encoded = encode(source, stream, settings, workers, progress, label)
-        done, choice, notes = encoded.report, encoded.choice, [*encoded.notes, *notes]
-        return Outcome(
-            self._json(target, done, skipped=False, choice=choice or None, notes=notes),
-            notes,
-            f"{target.name}: {summaries.one_line(done.as_dict(), choice)}",
-        )
+        return Written(target, encoded.report, encoded.choice, [*encoded.notes, *notes])
 
     def _tree_notes(self, given: Input, source: Source) -> list[str]:
         """Say if a name will change. Refuse a source that --lossless is better off carrying."""
@@ -135,11 +184,6 @@ class Encoder:
         if any(each.name not in written for each in data_files):
             raise UnsupportedError("its data file would come back under another name")
         return []
-
-    def _json(self, target: Target, report: Report, **more: Any) -> list[str]:
-        if not self.as_json:
-            return []
-        return [summaries.json_line({"file": target.name, **report.as_dict(), **more})]
 
     def _finished(
         self, given: Input, snapshot: Snapshot, label: str, target: Target

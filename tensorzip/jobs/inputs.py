@@ -2,22 +2,21 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 from tensorzip import formats
-from tensorzip.cli import terminal
-from tensorzip.cli.batch import SMALL_BYTES, is_small
-from tensorzip.cli.trees import SUFFIX, Entry, Role, SourceWalk, is_tzp, walk_archives
 from tensorzip.container.reader import Container
 from tensorzip.core.dataset import Source
 from tensorzip.errors import ArgumentError, InputError, TensorzipError, listing
 from tensorzip.formats import registry
 from tensorzip.formats.common import names
 from tensorzip.formats.common.options import ReadOptions
+from tensorzip.jobs.batch import SMALL_BYTES, is_small
+from tensorzip.jobs.trees import SUFFIX, Entry, Role, SourceWalk, is_tzp, walk_archives
 from tensorzip.storage import ranges
 from tensorzip.storage.pipes import copied_to_file
 
@@ -32,6 +31,8 @@ class Input:
     branch: Path = Path()
     """The folder that its output goes in, from the root of the tree that it was found in."""
     role: Role = Role.NAMED
+    storage_options: Mapping[str, Any] | None = None
+    """For a URL."""
 
     @property
     def is_pipe(self) -> bool:
@@ -130,7 +131,7 @@ class Input:
             with copied_to_file(stdin(), taken) as path:
                 yield Container(path, salvage)
         elif self.is_url:
-            yield Container(ranges.RemoteFile(self.argument), salvage)
+            yield Container(ranges.RemoteFile(self.argument, self.storage_options), salvage)
         elif self.path.is_dir():
             raise InputError(f"it is a folder; add --recursive for the {SUFFIX} files in it")
         else:
@@ -150,9 +151,10 @@ class Found(NamedTuple):
     others: list[Input]
     """What the walk has passed over."""
 
-    def note_others(self, reason: str, quiet: bool) -> None:
-        if self.others and not quiet:
-            terminal.say(f"note: passed over, as {reason}: {listing(e.name for e in self.others)}")
+    def notes(self, reason: str) -> list[str]:
+        if not self.others:
+            return []
+        return [f"passed over, as {reason}: {listing(each.name for each in self.others)}"]
 
 
 def source_trees(arguments: Sequence[str], recursive: bool, output_dir: str | None) -> Found:
@@ -179,13 +181,12 @@ def archive_trees(arguments: Sequence[str], recursive: bool, output_dir: str | N
     return _find(arguments, recursive, lambda root: walk_archives(root, output))
 
 
-def find_sources(arguments: Sequence[str], recursive: bool, quiet: bool = False) -> list[Input]:
-    """Find the inputs that have samples. The files of a tree that are passed over get a note."""
+def find_sources(arguments: Sequence[str], recursive: bool) -> Found:
+    """Find the inputs that have samples. The other files of a tree are passed over."""
     found = source_trees(arguments, recursive, None)
     carried = [each for each in found.inputs if each.role in (Role.CARRIED, Role.LINK)]
-    found._replace(others=carried).note_others("no known input", quiet)
     inputs = [each for each in found.inputs if each.role not in (Role.CARRIED, Role.LINK)]
-    return _at_least_one(inputs, arguments)
+    return found._replace(inputs=_at_least_one(inputs, arguments), others=carried)
 
 
 def find_archives(arguments: Sequence[str], recursive: bool) -> list[Input]:

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from tensorzip.cli.inputs import Input
-from tensorzip.cli.staging import make_folder
-from tensorzip.cli.stamps import Stamp
+from tensorzip.jobs.inputs import Input
+from tensorzip.jobs.staging import make_folder
+from tensorzip.jobs.stamps import Stamp
 
 
 @contextmanager

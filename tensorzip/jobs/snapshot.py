@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 import xxhash
 
-from tensorzip.cli.inputs import Input
-from tensorzip.cli.stamps import Stamp
-from tensorzip.cli.trees import Role
 from tensorzip.errors import InputError
 from tensorzip.formats.common.options import ReadOptions
+from tensorzip.jobs.inputs import Input
+from tensorzip.jobs.stamps import Stamp
+from tensorzip.jobs.trees import Role
 from tensorzip.parallel.workers import Workers
 
 _BLOCK_BYTES = 256 << 10

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
-from tensorzip.cli.inputs import PIPE, Input
-from tensorzip.cli.staging import Stager
-from tensorzip.cli.stamps import Stamp
 from tensorzip.errors import ArgumentError, OutputError
+from tensorzip.jobs.inputs import PIPE, Input
+from tensorzip.jobs.staging import Stager
+from tensorzip.jobs.stamps import Stamp
 
 
 @dataclass(frozen=True)

@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tensorzip import formats
-from tensorzip.cli.replacing import is_folder
-from tensorzip.cli.staging import PRIVATE_PREFIX
 from tensorzip.core.versions import MAGIC
 from tensorzip.errors import TensorzipError
 from tensorzip.formats.common.options import ReadOptions
+from tensorzip.jobs.replacing import is_folder
+from tensorzip.jobs.staging import PRIVATE_PREFIX
 
 SUFFIX = ".tzp"
 _SLICES_ONLY = ReadOptions(slices_only=True)

@@ -10,10 +10,10 @@ from contextlib import contextmanager, suppress
 from itertools import takewhile
 from pathlib import Path
 
-from tensorzip.cli import interrupts, replacing
-from tensorzip.cli.replacing import is_folder
-from tensorzip.cli.stamps import Stamp
 from tensorzip.errors import OutputError
+from tensorzip.jobs import replacing, unfinished
+from tensorzip.jobs.replacing import is_folder
+from tensorzip.jobs.stamps import Stamp
 
 PRIVATE_PREFIX = ".tensorzip-"
 _QUICK_BYTES, _QUICK_FILES = 4 << 20, 4
@@ -81,7 +81,7 @@ class Stager:
             raise OSError(error.errno, error.strerror or str(error), str(target)) from error
         finally:
             shutil.rmtree(folder, ignore_errors=True)
-        interrupts.unfinished.discard(folder)
+        unfinished.folders.discard(folder)
 
     def _check_move(self, new: Path, old: Path, named: Path | None) -> None:
         self.check(old)
@@ -100,7 +100,7 @@ class Stager:
             folder = Path(tempfile.mkdtemp(prefix=PRIVATE_PREFIX, dir=target.parent))
         except OSError as error:
             raise OSError(error.errno, error.strerror, str(target)) from error
-        interrupts.unfinished.add(folder)
+        unfinished.folders.add(folder)
         return folder
 
 
