@@ -244,7 +244,7 @@ class _Job:
                 self._conclude(index, encoder)
             self._release(index)
         if self._settings.targets_size:
-            self._encode_to_size(writer, {i: self._bricks(i, partitions[i]) for i in sized})
+            self._encode_to_size(writer, {index: partitions[index] for index in sized})
 
     def _encoder(self, index: int) -> TargetEncoder:
         variable, settings = self._variables[index], self._targets[index]
@@ -302,20 +302,25 @@ class _Job:
         if self._targets[index].noise_share is None and (worst := encoder.ledger.worst):
             self._worst.append((variable, worst))
 
-    def _encode_to_size(self, writer: ContainerWriter, brick_sets: dict[int, BrickSet]) -> None:
+    def _encode_to_size(self, writer: ContainerWriter, partitions: dict[int, Partition]) -> None:
         raw = sum(variable.nbytes for variable in self._variables)
         limit = size_limit(self._settings, raw, writer.track_bytes)
-        encoders = {index: self._encoder(index) for index in brick_sets}
+        encoders = {index: self._encoder(index) for index in partitions}
         for index, encoder in encoders.items():
-            encoder.analyse(brick_sets[index])
+            encoder.analyse(self._bricks(index, partitions[index]))
+            # Each of several variables is read again, as their spools could fill any memory.
+            if len(encoders) > 1:
+                self._release(index)
 
         written = sum(len(pack_summary(summary)) for summary in self._summaries.values())
         shares = Shares(encoders, lambda waiting: writer.size_when_finished(written + waiting))
         if (smallest := shares.least_size()) > limit:
             raise too_small(self._settings, smallest, raw, writer.track_bytes)
         for index, budget in shares.budgets(limit):
-            self._add_bricks(writer, index, encoders[index], brick_sets[index], budget)
+            bricks = self._bricks(index, partitions[index])
+            self._add_bricks(writer, index, encoders[index], bricks, budget)
             self._conclude(index, encoders[index])
+            self._release(index)
             written += len(pack_summary(self._summaries[index]))
         is_lossless = not any(summary.max_error for summary in self._summaries.values())
         if is_lossless and shares.least_size() < 0.98 * limit:

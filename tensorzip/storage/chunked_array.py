@@ -20,10 +20,11 @@ UNPACKING_BYTES = 128 << 20
 _LEAST_RUN = 64
 
 
-def batch_shape(chunks: Shape, shape: Shape, sample_bytes: int) -> Shape:
+def batch_shape(chunks: Shape | None, shape: Shape, sample_bytes: int) -> Shape:
     """The whole chunks that one call to a library handles, as long as can be on the last axes."""
-    sides = list(map(min, chunks, shape))
-    room = min(BATCH_BYTES // (math.prod(sides) * sample_bytes), BATCH_CHUNKS) or 1
+    sides = list(map(min, chunks, shape)) if chunks else [1] * len(shape)
+    room = BATCH_BYTES // (math.prod(sides) * sample_bytes) or 1
+    room = min(room, BATCH_CHUNKS) if chunks else room
     for axis in reversed(range(len(shape))):
         count = min(room, -(-shape[axis] // sides[axis]))
         sides[axis], room = min(shape[axis], sides[axis] * count), room // count
@@ -63,7 +64,7 @@ class ChunkCache:
         self._grid = Grid(stored.shape, batch)
         self._spool = Spool(Variable(stored.shape, stored.dtype), self._grid.edges)
         self._unpacked: set[int] = set()
-        self._locks = [threading.Lock() for _ in range(self._grid.count)]
+        self._locks: dict[int, threading.Lock] = {}
         batch_bytes = math.prod(batch) * stored.dtype.itemsize
         self._room = threading.Semaphore(UNPACKING_BYTES // batch_bytes or 1)
 
@@ -71,11 +72,12 @@ class ChunkCache:
         numbers = list(self._grid.touching(box))
         # What another thread is at is left for last, so that the threads share the work.
         for waits, number in itertools.product((False, True), numbers):
-            if number not in self._unpacked and self._locks[number].acquire(waits):
+            lock = self._locks.setdefault(number, threading.Lock())
+            if number not in self._unpacked and lock.acquire(waits):
                 try:
                     self._unpack(number)
                 finally:
-                    self._locks[number].release()
+                    lock.release()
         return self._spool.readers()[0][box]
 
     def _unpack(self, number: int) -> None:

@@ -29,7 +29,7 @@ class Spool:
         """`variable.shape[0]` is the most that will come, or UNKNOWN_LENGTH.
 
         It takes slabs in order. Given `edges`, which list where chunks start along each axis and
-        then its length, it takes those chunks instead, in any order and from any thread.
+        then its length, it takes any boxes from any thread, and is quickest with those chunks.
         """
         self._variable, self._edges, self._parent = variable, edges, folder
         self._open_files: ExitStack | None = None
@@ -44,8 +44,14 @@ class Spool:
             self._planes = [np.empty(shape, variable.dtype) for shape in shapes]
 
     @classmethod
-    def of(cls, variable: Variable, slabs: Iterable[Slab], folder: Path | None = None) -> Self:
-        spool = cls(variable, folder=folder)
+    def of(
+        cls,
+        variable: Variable,
+        slabs: Iterable[Slab],
+        folder: Path | None = None,
+        edges: Sequence[Sequence[int]] = (),
+    ) -> Self:
+        spool = cls(variable, edges, folder)
         for slab in slabs:
             spool.put(*slab)
         return spool
@@ -92,15 +98,21 @@ class _ChunkedFile:
     file: UnnamedArray
     edges: list[list[int]]
 
-    def __setitem__(self, chunk: Box, values: np.ndarray) -> None:
-        self._stored(chunk)[whole(box_shape(chunk))] = values
+    def __setitem__(self, box: Box, values: np.ndarray) -> None:
+        for stored, inside, part in self._parts(box):
+            stored[inside] = values[part]
 
     def __getitem__(self, box: Box) -> np.ndarray:
         result = np.empty(box_shape(box), self.file.dtype)
+        for stored, inside, part in self._parts(box):
+            result[part] = stored[inside]
+        return result
+
+    def _parts(self, box: Box) -> Iterator[tuple[UnnamedArray, Box, Box]]:
+        """Each chunk that a box touches, and what they share, as a part of either."""
         for chunk in itertools.product(*map(touching_sides, self.edges, box)):
             common = intersection(box, chunk)
-            result[shifted(common, box)] = self._stored(chunk)[shifted(common, chunk)]
-        return result
+            yield self._stored(chunk), shifted(common, chunk), shifted(common, box)
 
     def _stored(self, chunk: Box) -> UnnamedArray:
         file, shape = self.file, box_shape(chunk)

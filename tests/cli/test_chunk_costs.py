@@ -3,6 +3,7 @@
 import bz2
 import gzip
 import pickle
+import weakref
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -181,6 +182,32 @@ def test_a_packed_stream(run, monkeypatch, module, skip, before, after):
     assert sum(sizes) == Path("a.nrrd").stat().st_size - len(header)
     run("decode a.tzp -o back.nrrd")
     assert module.decompress(Path("back.nrrd").read_bytes()[len(header) :]) == content
+
+
+def test_variables_that_share_a_size_target_are_not_all_held(run, monkeypatch):
+    with h5py.File("a.h5", "w") as file:
+        for name in "abcde":
+            file.create_dataset(name, data=DATA[:6], chunks=True, compression="gzip")
+    alive, counts, real = weakref.WeakSet(), [], ChunkCache.__init__
+
+    def make(cache, stored):
+        real(cache, stored)
+        alive.add(cache)
+        counts.append(len(alive))
+
+    monkeypatch.setattr(ChunkCache, "__init__", make)
+    run("encode a.h5 --ratio 4 --threads 1")
+    assert len(counts) == 10 and max(counts) <= 2
+
+
+def test_no_call_handles_very_many_chunks(run, calls, monkeypatch):
+    monkeypatch.setattr(chunked_array, "BATCH_CHUNKS", 50)
+    monkeypatch.setattr(sinks, "CHUNK_ROW_BYTES", DATA.nbytes)
+    write_hdf5((1, 2, 2))
+    reads, writes = calls(h5py.Dataset, "__getitem__"), calls(h5py.Dataset, "__setitem__")
+    run("encode a.h5 --lossless")
+    run("decode a.tzp -o back.h5")
+    assert reads and writes and max(DATA[box].size for _, box, *_ in reads + writes) <= 50 * 4
 
 
 class Watched:

@@ -2,7 +2,7 @@
 
 import io
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -11,10 +11,11 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from tensorzip.core.dataset import SLAB_BYTES, Planes, Slab, Source, Variable
-from tensorzip.core.regions import Box, Shape, grid_boxes, whole
-from tensorzip.formats.common.arrays import full_planes, interleave, user_array, user_shape
+from tensorzip.core.regions import Box, Grid, Shape, box_shape, grid_boxes, shifted, whole
+from tensorzip.formats.common.arrays import full_planes, interleave, user_shape
 from tensorzip.formats.common.checks import check_stored
 from tensorzip.formats.common.sources import CHUNK_ROW_BYTES
+from tensorzip.storage.chunked_array import batch_shape
 from tensorzip.storage.file_array import FileArray
 from tensorzip.storage.files import FILES, path_of, reserve
 from tensorzip.storage.regrouping import frame_boxes, regrouped
@@ -109,11 +110,13 @@ def write_samples(stream: Any, source: Source, dtype: np.dtype, index: int = 0) 
         write_array(stream, slab, dtype)
 
 
-def full_size_spool(source: Source, index: int, folder: Path | None) -> "closing[Spool]":
+def full_size_spool(
+    source: Source, index: int, folder: Path | None, edges: Sequence[Sequence[int]] = ()
+) -> "closing[Spool]":
     """Each plane at full size, for a writer that needs the samples in another order."""
     variable = source.description.variables[index]
     slabs = (Slab(box, full_planes(variable, planes, box)) for box, planes in source.slabs(index))
-    return closing(Spool.of(replace(variable, subsampling=(1, 1)), slabs, folder))
+    return closing(Spool.of(replace(variable, subsampling=(1, 1)), slabs, folder, edges))
 
 
 def user_blocks(
@@ -126,30 +129,24 @@ def user_blocks(
     shape, count = variable.shape, len(variable.shape)
     order = -1 if variable.transposed else 1
     colours = whole(user_shape(variable)[count:])
-    cell = tuple(map(min, chunks[:count][::order], shape)) if chunks else None
+    chunks = chunks and chunks[:count]
+    sample_bytes = variable.dtype.itemsize * len(variable.plane_steps)
+    batch = batch_shape(chunks, shape[::order], sample_bytes)[::order]
+    depth = min(chunks[::order][0], shape[0]) if chunks else 0
 
     def block(box: Box, planes: tuple[np.ndarray, ...]) -> tuple[Box, np.ndarray]:
-        return box[::order] + colours, user_array(variable, planes, box)
+        return box[::order] + colours, interleave(tuple(p.T if order < 0 else p for p in planes))
 
-    if cell is None and not variable.transposed:
-        yield from (block(*slab) for slab in source.slabs(index))
-    elif cell and (row_bytes := cell[0] * (variable.nbytes // shape[0])) <= CHUNK_ROW_BYTES:
+    if not chunks and not variable.transposed:
+        for box, planes in source.slabs(index):
+            yield block(box, full_planes(variable, planes, box))
+    elif chunks and (row_bytes := depth * (variable.nbytes // shape[0])) <= CHUNK_ROW_BYTES:
         pieces, rows = (slab.planes for slab in source.slabs(index)), SLAB_BYTES // row_bytes or 1
-        yield from (block(*slab) for slab in _regrouped_to_end(pieces, variable, rows * cell[0]))
+        for box, planes in _regrouped_to_end(pieces, variable, rows * depth):
+            planes = full_planes(variable, planes, box)
+            for part in grid_boxes(box_shape(box), batch):
+                yield block(shifted(part, box, 1), tuple(plane[part] for plane in planes))
     else:
-        sample_bytes = variable.dtype.itemsize * len(variable.plane_steps)
-        cell = _grown((cell or (1,) * count)[::order], shape[::order], sample_bytes)[::order]
-        with full_size_spool(source, index, folder) as spool:
-            arrays = spool.readers()
-            for box in grid_boxes(shape, cell):
-                planes = tuple(array[box].T if order < 0 else array[box] for array in arrays)
-                yield box[::order] + colours, interleave(planes)
-
-
-def _grown(cell: Shape, shape: Shape, sample_bytes: int) -> Shape:
-    """A multiple of `cell` of about a slab's size, as long as can be on the last axes."""
-    sides = list(cell)
-    for axis in reversed(range(len(shape))):
-        room = max(1, SLAB_BYTES // (math.prod(sides) * sample_bytes))
-        sides[axis] = min(shape[axis], sides[axis] * room)
-    return tuple(sides)
+        with full_size_spool(source, index, folder, Grid(shape, batch).edges) as spool:
+            for box in grid_boxes(shape, batch):
+                yield block(box, tuple(array[box] for array in spool.readers()))

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from tensorzip.core.dataset import SLAB_BYTES, Variable
-from tensorzip.core.regions import Box, Shape, grid_boxes, whole
+from tensorzip.core.regions import Box, Grid, Shape, grid_boxes, whole
 from tensorzip.formats.common.sources import CHUNK_ROW_BYTES
 from tensorzip.formats.hdf.values import Packer
 from tensorzip.storage.chunked_array import ChunkCache, ChunkedArray, batch_shape
@@ -44,10 +44,11 @@ def placed(
         if not (chunks and block.shape[1:] == shape[1:] and _is_tall(shape, dtype, chunks)):
             yield index, block
             continue
-        with closing(Spool(Variable(shape, _as_bytes(dtype)), folder=scratch)) as spool:
+        grid = Grid(shape, batch_shape(chunks, shape, dtype.itemsize))
+        with closing(Spool(Variable(shape, _as_bytes(dtype)), grid.edges, scratch)) as spool:
             for rows, part in itertools.chain([(index, block)], runs):
                 spool.put((rows, *whole(shape[1:])), (part.view(_as_bytes(dtype)),))
-            for box in grid_boxes(shape, batch_shape(chunks, shape, dtype.itemsize)):
+            for box in grid.boxes():
                 yield box, spool.readers()[0][box].view(dtype)
 
 
