@@ -6,11 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tensorzip.codec.buffers import reused
 from tensorzip.codec.kernels.errors import error_sums
+from tensorzip.codec.kernels.passes import difference
 
 SQUARES, TOTAL, LARGEST, COUNT = range(4)
 """The rows of a table of errors, which has a column for each index of an axis."""
-LANES = 64
+SHORT_RUN = 64
 
 
 class Distortion(NamedTuple):
@@ -42,8 +44,7 @@ def errors_of(
     work: type,
     out: np.ndarray | None = None,
 ) -> np.ndarray:
-    with np.errstate(invalid="ignore", over="ignore"):
-        errors = np.subtract(decoded, original, out, dtype=work, order="C")
+    errors = difference(decoded, original, reused(original.shape, work) if out is None else out)
     if holes is not None:
         np.copyto(errors, 0, where=holes)
     return errors
@@ -57,14 +58,8 @@ def error_table(
     length, inner = table.shape[1], math.prod(errors.shape[0 if axis is None else axis + 1 :])
     # A power of two scales without rounding, so the largest error stays exact.
     factor = 2.0 ** -min(max(math.frexp(unit)[1], -1000), 1000)
-    if inner < LANES:
-        sums = error_sums(errors.reshape(-1, 1, length * inner), factor, length * inner)
-    else:
-        sums = error_sums(errors.reshape(-1, length, inner), factor, LANES)
-    sums = sums.reshape(3, length, -1)
-    table[SQUARES] = sums[SQUARES].sum(axis=1) / (factor * unit) ** 2
-    table[TOTAL] = sums[TOTAL].sum(axis=1) / (factor * unit)
-    table[LARGEST] = sums[LARGEST].max(axis=1) / factor
+    sums = error_sums(errors.reshape(-1, length, inner), factor)
+    table[:COUNT] = sums / [[(factor * unit) ** 2], [factor * unit], [factor]]
     return table
 
 
@@ -74,7 +69,7 @@ def no_errors(shape: tuple[int, ...], missing: np.ndarray | None, axis: int | No
     table[COUNT] = math.prod(shape) // table.shape[1]
     if missing is not None:
         lines = missing.reshape(math.prod(shape[: axis or 0]), table.shape[1], -1).view(np.uint8)
-        if lines.shape[2] < LANES:
+        if lines.shape[2] < SHORT_RUN:
             table[COUNT] -= lines.sum(axis=0, dtype=np.int32).sum(axis=1)
         else:
             table[COUNT] -= lines.sum(axis=2, dtype=np.int32).sum(axis=0)

@@ -30,9 +30,16 @@ class Effort:
     """Tiles are planned again if the log step for an error turns out to be further off."""
     closeness: float = 0.5
     """Where in a target's window to aim. Near 1, less is given away but more tries miss."""
+    on_grid: bool = False
+    """Use the grid method wherever it can hold the levels. The fields above then play no part."""
+
+    @property
+    def quantiser(self) -> str:
+        return "grid" if self.on_grid else "trellis" if self.trellis_passes else "rounding"
 
 
 EFFORTS = {
+    "fastest": Effort(32, 0, fibres_per_column=0, relaxations=0, trellis_passes=0, on_grid=True),
     "fast": Effort(32, search_fibres=0, fibres_per_column=12, relaxations=0, trellis_passes=0),
     "default": Effort(64, search_fibres=48, fibres_per_column=32, relaxations=1, trellis_passes=1),
     "max": Effort(

@@ -2,6 +2,9 @@
 
 import numpy as np
 
+from tensorzip.codec.buffers import reused
+from tensorzip.codec.kernels.passes import clamped
+
 
 def work_dtype(extrema: np.ndarray) -> type:
     """The floats that hold these samples exactly, with room for their squared differences."""
@@ -21,16 +24,17 @@ def magnitude_of(extrema: np.ndarray) -> float:
 
 
 def to_samples(
-    values: np.ndarray, extrema: np.ndarray, fills: np.ndarray, out: np.ndarray | None = None
+    values: np.ndarray,
+    extrema: np.ndarray,
+    fills: np.ndarray,
+    out: np.ndarray | None = None,
+    scale: float = 1.0,
+    offset: float = 0.0,
 ) -> np.ndarray:
-    """Clamp to `extrema`, round, and step off fill values. `values` is clamped in place."""
-    out = np.empty(values.shape, extrema.dtype) if out is None else out
-    np.clip(values, float(extrema[0]), float(extrema[1]), out=values)
-    inside = fills[(extrema[0] < fills) & (fills < extrema[1])]
-    if extrema.dtype.kind == "f":
-        np.copyto(out, values, casting="unsafe")
-    else:
-        np.rint(values, out=out, casting="unsafe")
+    """Scale and shift, clamp to `extrema`, round, and step off fill values."""
+    out = reused(values.shape, extrema.dtype) if out is None else out
+    clamped(values, scale, offset, float(extrema[0]), float(extrema[1]), out)
+    inside = fills[(extrema[0] < fills) & (fills < extrema[1])] if len(fills) else fills
     for fill in np.sort(inside):
         out[out == fill] = np.nextafter(fill, extrema[1]) if extrema.dtype.kind == "f" else fill + 1
     return out

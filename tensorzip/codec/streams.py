@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from tensorzip.codec.kernels.ans import FixedTables
 from tensorzip.codec.kernels.entropy import Reader, Writer
 from tensorzip.codec.kernels.tables import PRIORS_SHAPE, Priors
 from tensorzip.core.versions import CURRENT, Version
@@ -26,3 +27,8 @@ def load_priors(name: str) -> Priors:
     counts = np.loadtxt(PRIORS_FOLDER / name, np.uint32)
     # Only lifted bricks reach the tables of motion, which come last.
     return Priors(np.pad(counts, ((0, PRIORS_SHAPE[0] - len(counts)), (0, 0)), constant_values=1))
+
+
+@cache
+def load_fixed_tables(name: str) -> FixedTables:
+    return FixedTables(np.loadtxt(PRIORS_FOLDER / name, np.intc))

@@ -17,7 +17,7 @@ ERROR_OPTIONS = ("noise", "psnr", "rmse", "rel_error", "max_rel_error", "max_err
 """The options that may differ from one variable to the next."""
 DEFAULT_NOISE = 0.25
 CHOICES = {
-    "effort": ("fast", "default", "max"),
+    "effort": ("fastest", "fast", "default", "max"),
     "model": ("tucker", "hosvd", "cp"),
     "quantizer": ("auto", "fixed", "log"),
     "init": INITS,

@@ -16,6 +16,8 @@ class Version(NamedTuple):
     """The file, beside the kernels, that holds the entropy coder's starting tables."""
     lifted_priors: str
     """The same for bricks that are lifted along their motion, if it has them."""
+    grid_tables: str
+    """The file of the fixed tables for grids of tiles, if it has them."""
     brick_methods: int
     """How many of the brick methods it has."""
     brick_flags: int
@@ -42,6 +44,7 @@ VERSIONS = (
         1,
         "priors.txt",
         "",
+        "",
         brick_methods=4,
         brick_flags=4,
         variable_flags=6,
@@ -52,7 +55,8 @@ VERSIONS = (
         2,
         "priors.txt",
         "lifted_priors.txt",
-        brick_methods=7,
+        "grid_priors.txt",
+        brick_methods=8,
         brick_flags=7,
         variable_flags=10,
         keeps_noise=True,

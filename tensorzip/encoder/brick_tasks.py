@@ -20,8 +20,8 @@ BOUND_STEP = 2.25
 """The step that makes most bricks smallest, as a multiple of the pointwise bound."""
 FEW_BITS = 0.25
 """A brick with fewer bits a sample than this also tries larger steps."""
-STEP_FOR_RMSE = {True: 3.05, False: 3.65}
-"""The nominal step that gives noisy data an RMSE of 1, with the trellis and without."""
+STEP_FOR_RMSE = {"trellis": 3.05, "rounding": 3.65, "grid": 3.65}
+"""The nominal step that gives noisy data an RMSE of 1, for each quantiser."""
 MOST_COARSENING = 1.8
 """Smooth data may take a step this many times as large, since it then still has less error."""
 AIM = {True: 0.91, False: 0.98}
@@ -53,7 +53,7 @@ def within_noise(
     """A brick at the step whose RMSE is `share` of the noise."""
     inside = list(map(Noise.inside, noises, lazy_box.variable.plane_boxes(lazy_box.box)))
     samples = NoisySamples(lazy_box.load(), parameters, inside, share)
-    step = STEP_FOR_RMSE[parameters.effort.trellis_passes > 0]
+    step = STEP_FOR_RMSE[parameters.effort.quantiser]
     plan = plan_brick(samples, log_step_of(step, parameters.unit))
     step = _step_for(plan, step, AIM[any(noise.axis is not None for noise in noises)])
     coded = tiles.write(plan, log_step_of(step, parameters.unit))

@@ -168,7 +168,7 @@ class _Job:
     def _partition(self, index: int) -> Partition:
         variable = self._variables[index]
         if index not in self._lossy:
-            return choose_partition(variable, large=self._settings.effort == "max")
+            return choose_partition(variable, effort=self._settings.effort)
         if not (settings := self._targets[index]).ranks:
             is_alone = len(self._variables) == 1
             return target_partition(variable, settings, lambda: self._readers(index), is_alone)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from tensorzip.codec.brick.samples import subsample
+from tensorzip.codec.motion.effort import MOTION_EFFORTS
 from tensorzip.codec.motion.probe import has_room_for_motion, probed_boxes, share_left_by_motion
 from tensorzip.container.header import Partition
 from tensorzip.core.dataset import BoxReader, Variable
@@ -33,14 +34,14 @@ def target_partition(
     # A file of several variables is no video, and would have to be spooled whole to be probed.
     if is_alone and may_move(variable, settings, readers):
         return moving_partition(variable)
-    return choose_partition(variable, large=settings.effort == "max")
+    return choose_partition(variable, effort=settings.effort)
 
 
 def may_move(
     variable: Variable, settings: Settings, readers: Callable[[], tuple[BoxReader, ...]]
 ) -> bool:
     """A video may start to move at any time. Any other array must show its motion to a probe."""
-    if not has_room_for_motion(variable.shape):
+    if settings.effort not in MOTION_EFFORTS or not has_room_for_motion(variable.shape):
         return False
     # A relative bound is as tight as a brick's darkest sample needs, which favours small bricks.
     is_relative = settings.max_rel_error is not None

@@ -3,7 +3,10 @@
 import itertools
 import math
 from dataclasses import replace
+from functools import partial
 
+from tensorzip.codec.effort import EFFORTS
+from tensorzip.codec.kernels.grid_coding import SIDE as GRID_SIDE
 from tensorzip.container.header import Partition
 from tensorzip.core import limits
 from tensorzip.core.dataset import Variable
@@ -14,6 +17,8 @@ SMALL_BRICK_SAMPLES = 1 << 18
 """Bricks shrink toward this until there are four: two to try a step, and two to correct it."""
 ALIGNMENT = 4
 """Cuts fall on multiples of this, so that chroma samples and downsampled cells stay whole."""
+LONGER_ROWS = 4
+"""On a grid, cuts fall between tiles, and the last axis stays this much longer, for speed."""
 LAYER_BYTES = 128 << 20
 """A layer is the bricks that share their range of the first axis. It is decoded as a whole."""
 LEAST_DEPTH = 32
@@ -23,7 +28,7 @@ MOVING_SAMPLES = 17_000_000
 MODEL_LAYER_BYTES = 32 << 20
 
 
-def choose_partition(variable: Variable, model: Shape = (), large: bool = False) -> Partition:
+def choose_partition(variable: Variable, model: Shape = (), effort: str = "default") -> Partition:
     """Cut a variable of known length. `model` is the shape that one model covers, if any."""
     shape = model or variable.shape
     frame_bytes = variable.nbytes // variable.shape[0]
@@ -32,15 +37,17 @@ def choose_partition(variable: Variable, model: Shape = (), large: bool = False)
     else:
         depth = VIDEO_DEPTH if variable.video else max(LAYER_BYTES // frame_bytes, LEAST_DEPTH)
     parts = [-(-shape[0] // (depth // ALIGNMENT * ALIGNMENT))] + [1] * (len(shape) - 1)
-    total = math.prod(shape)
+    total, on_grid = math.prod(shape), EFFORTS[effort].on_grid
     most = min(BRICK_SAMPLES, max(SMALL_BRICK_SAMPLES, total // 3))
-    if not model and (large or len(shape) > 3):
+    if not model and (effort == "max" or (len(shape) > 3 and not on_grid)):
         # Each cut costs bits, the more so where many axes make the sides short.
         most = min(limits.BRICK_SAMPLES, max(SMALL_BRICK_SAMPLES, total * 2 // 3))
     # A video keeps its depth: what stands still is coded once in each layer.
     free = range(variable.video and not model, len(shape))
-    while math.prod(sides := list(map(_side, shape, parts))) > most:
-        parts[max(free, key=sides.__getitem__)] *= 2
+    side = partial(_side, alignment=GRID_SIDE if on_grid else ALIGNMENT)
+    weights = [1.0] * (len(shape) - 1) + [1 / LONGER_ROWS if on_grid else 1]
+    while math.prod(sides := list(map(side, shape, parts))) > most:
+        parts[max(free, key=lambda axis: (sides[axis] > 1, sides[axis] * weights[axis]))] *= 2
     return Partition(tuple(sides), model)
 
 
@@ -61,6 +68,7 @@ def moving_partition(variable: Variable) -> Partition:
     return Partition(best, may_move=True)
 
 
-def _side(length: int, parts: int) -> int:
+def _side(length: int, parts: int, alignment: int = ALIGNMENT) -> int:
     side = -(-length // parts)
-    return side if parts == 1 or side < ALIGNMENT else -(-side // ALIGNMENT) * ALIGNMENT
+    alignment = alignment if side >= alignment else ALIGNMENT
+    return side if parts == 1 or side < alignment else -(-side // alignment) * alignment

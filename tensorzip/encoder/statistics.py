@@ -161,7 +161,8 @@ def _neighbours(samples: BrickSamples, lazy_box: LazyBox, share: float) -> list[
 
 def _frame_moments(samples: BrickSamples) -> np.ndarray:
     unit, centre = samples.amplitude, samples.centres[0]
-    deviations = errors_of(centre, samples.planes[0], samples.holes[0], work_dtype(samples.extrema))
+    plane, work = samples.planes[0], work_dtype(samples.extrema)
+    deviations = errors_of(np.broadcast_to(centre, plane.shape), plane, samples.holes[0], work)
     table = error_table(deviations, samples.holes[0], unit, 0)
     means = table[TOTAL] / np.maximum(table[COUNT], 1)
     variances = np.maximum(table[SQUARES] / np.maximum(table[COUNT], 1) - means**2, 0)

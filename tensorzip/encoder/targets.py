@@ -71,7 +71,7 @@ def plane_noises(statistics: Statistics, variable: Variable, dips: bool = True) 
 
 def with_motion(parameters: CodingParameters, layer: Variable, effort: str) -> CodingParameters:
     """The parameters for the large bricks in which motion is looked for."""
-    motion, cell = MOTION_EFFORTS[effort], choose_partition(layer, large=effort == "max").brick
+    motion, cell = MOTION_EFFORTS[effort], choose_partition(layer, effort=effort).brick
     return replace(parameters, effort=motion.still, motion=motion, exact_cell=cell)
 
 
@@ -93,6 +93,8 @@ class TargetEncoder:
         )
         self._exact = must_be_exact(variable, settings)
         self._follows_noise = settings.noise_share is not None and not variable.for_viewing
+        # On a small array the estimate takes longer than the grid method does.
+        reports = reports and not self._parameters.effort.on_grid
         self._finds_noise = (self._follows_noise or reports) and not variable.for_viewing
         self._finds_labels = may_be_labels and not (
             settings.targets_size or variable.for_viewing or variable.colour

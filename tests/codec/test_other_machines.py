@@ -36,7 +36,7 @@ def files():
             {"max_error": span / 200, "ranks": 5},
             {"lossless": True},
         ):
-            effort = EFFORTS[len(found) % 3]
+            effort = EFFORTS[len(found) % len(EFFORTS)]
             found.append((array, target, compress(array, effort=effort, **target)))
     for array, bound in (panning((33, 48, 64)), 0.02), (6e4 * panning((17, 48, 64)), 300):
         array = array.astype("f4" if bound < 1 else "u2")

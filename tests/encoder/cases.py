@@ -23,7 +23,7 @@ DTYPES = ["u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f2", "f4", "f8"]
 CONTENTS = ["smooth", "noise", "sparse", "saturated", "labels", "few", "constant"]
 LAYOUTS = ["C", "F", "swapped", "strided"]
 HOLES = ["", "nan", "fill", "sentinel"]
-EFFORTS = ["fast", "default", "max"]
+EFFORTS = ["fastest", "fast", "default", "max"]
 LONGEST_SIDES = {2: 120, 3: 28, 4: 12, 5: 7}
 SCALES = {"f2": [1, 1e-5, 500], "f4": [1, 1e-40, 1e-25, 1e4, 1e30], "f8": [1, 1e-200, 1e5, 1e200]}
 

@@ -53,7 +53,7 @@ CLIPS = {
 }
 
 
-@pytest.mark.parametrize("effort", EFFORTS)
+@pytest.mark.parametrize("effort", EFFORTS[1:])
 def test_a_panning_texture_is_much_smaller_with_motion(effort):
     frames = np.rint(255 * panning((16, 64, 96))).astype("u1")
     data = compress(frames, psnr=38, effort=effort)

@@ -38,7 +38,7 @@ def summary(data):
     st.integers(0, 4),
     st.sampled_from([1, 1.5, 10, 3000]),
     st.sampled_from(["f4", "f8", "i4"]),
-    st.sampled_from(EFFORTS[:2]),
+    st.sampled_from(EFFORTS[:3]),
     st.sampled_from([0.25, 0.25, 0.1, 0.6]),
     st.integers(0, 99),
 )

@@ -118,7 +118,7 @@ def test_a_relative_bound_is_on_the_values_that_users_see():
     assert 0.004 < np.max(np.abs(found - seen) / np.maximum(np.abs(seen), 1e-9)) <= 0.01 + 1e-9
 
 
-@pytest.mark.parametrize("effort", EFFORTS[:2])
+@pytest.mark.parametrize("effort", EFFORTS[:3])
 def test_size_rises_with_quality_and_never_passes_the_lossless_size(effort):
     radius = np.linalg.norm(np.indices((64, 64, 64)) - 32, axis=0)
     ball = np.where(

@@ -41,7 +41,7 @@ def read_brick(payload, variable, shapes, modelled):
     filters = [read_filter(fields) if flags & 64 else None for _ in shapes]
     if method == MOTION:
         planes = read_bands(fields, variable, shapes, bool(flags & 1))
-    stream = Stream(fields.rest()) if step or tolerance else None
+    stream = Stream(fields.rest()) if method == TILES or tolerance else None
     if method == TILES:
         planes = [read_plane(stream, shape, bool(flags & 1)) for shape in shapes]
 

@@ -6,7 +6,6 @@ from tensorzip.codec.brick import residual
 from tensorzip.codec.brick.header import BrickHeader
 from tensorzip.codec.brick.request import BrickRequest
 from tensorzip.codec.brick.samples import BrickSamples, CodedBrick
-from tensorzip.codec.streams import new_writer
 from tensorzip.core.binary import Parser
 from tensorzip.core.dataset import Planes
 
@@ -17,7 +16,7 @@ def write(samples: BrickSamples) -> CodedBrick:
     if not samples.approximable:
         return samples.exact
     header = BrickHeader(samples.extrema, samples.centres)
-    return residual.write(samples, METHOD, header, _centres(header, samples.planes), new_writer())
+    return residual.write(samples, METHOD, header, _centres(header, samples.planes))
 
 
 def read(parser: Parser, request: BrickRequest) -> None:

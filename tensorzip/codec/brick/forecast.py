@@ -28,8 +28,12 @@ def _error_table(dead_zone: float, loss: float, usual: float) -> np.ndarray:
     return lost * loss * np.minimum(_SIZES, 1) ** 2 + (1 - lost) * usual
 
 
-# Fitted to measured errors, with and without the trellis. They are off by 1 to 3%.
-_ERRORS = {True: _error_table(0.5262, 1.1681, 0.1064), False: _error_table(0.5255, 1.0207, 0.0683)}
+# Fitted to measured errors, for each quantiser. They are off by 1 to 3%.
+_ERRORS = {
+    "trellis": _error_table(0.5262, 1.1681, 0.1064),
+    "rounding": _error_table(0.5255, 1.0207, 0.0683),
+    "grid": _error_table(0.58, 1.0207, 0.0683),
+}
 
 # The mean square of a Gaussian error once it is rounded to whole numbers.
 _VARIANCES = np.geomspace(1e-3, 0.5, 24)
@@ -58,7 +62,7 @@ def log_step_of(step: float, unit: float) -> float:
     return LOG_STEP_OF_UNIT + BINS_PER_OCTAVE * (math.log2(step) - math.log2(unit))
 
 
-def _forecast(counts: np.ndarray, log_step: float, trellis: bool) -> Forecast:
+def _forecast(counts: np.ndarray, log_step: float, quantiser: str) -> Forecast:
     """`counts` is a histogram of coefficient sizes, in units of the step at `log_step`."""
     whole = min(max(math.floor(log_step), 0), len(LOG_STEPS) - 1)
     share = min(max(log_step - whole, 0.0), 1.0)
@@ -69,7 +73,9 @@ def _forecast(counts: np.ndarray, log_step: float, trellis: bool) -> Forecast:
         return Forecast.nothing()
     weights, last = spread[used[0] : used[-1] + 1], _REACH - BIN_OF_ONE + whole + used[-1] + 1
     span = slice(last - len(weights) - len(LOG_STEPS) + 2, last + 1)
-    error, size = (np.correlate(table[span], weights)[::-1] for table in (_ERRORS[trellis], _BYTES))
+    error, size = (
+        np.correlate(table[span], weights)[::-1] for table in (_ERRORS[quantiser], _BYTES)
+    )
     return Forecast(error * _SQUARED_STEPS, size)
 
 
@@ -85,9 +91,7 @@ def brick_forecast(
     parameters: CodingParameters, counts: np.ndarray, step: float, valid: int, samples: int
 ) -> Forecast:
     """The forecast for a brick whose coefficients, in units of `step`, are binned in `counts`."""
-    error, size = _forecast(
-        counts, log_step_of(step, parameters.unit), parameters.effort.trellis_passes > 0
-    )
+    error, size = _forecast(counts, log_step_of(step, parameters.unit), parameters.effort.quantiser)
     error *= valid / counts.sum()
     if parameters.variable.dtype.kind != "f":
         error = _after_rounding(error, valid, parameters.unit)
@@ -101,8 +105,8 @@ def before_rounding(rmse: np.ndarray) -> np.ndarray:
     return np.sqrt(np.where(squares < _ROUNDED[-1], small, squares - 1 / 12))
 
 
-def mean_squared_errors(counts: np.ndarray, steps: np.ndarray, trellis: bool) -> np.ndarray:
+def mean_squared_errors(counts: np.ndarray, steps: np.ndarray, quantiser: str) -> np.ndarray:
     """The error at each of `steps`, in the unit of the coefficients that `counts` has binned."""
-    errors = _forecast(counts, LOG_STEP_OF_UNIT, trellis).error / counts.sum()
+    errors = _forecast(counts, LOG_STEP_OF_UNIT, quantiser).error / counts.sum()
     log_steps = LOG_STEP_OF_UNIT + BINS_PER_OCTAVE * np.log2(steps)
     return np.exp(np.interp(log_steps, LOG_STEPS, np.log(errors + 1e-300)))

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -17,6 +17,14 @@ from tensorzip.core.regions import Box
 TRELLIS, DOUBLE, HOLES, CORRECTED, SCALED, EXCEPTIONS, RESTORED = (1 << bit for bit in range(7))
 STEPS_PER_OCTAVE = 512
 LARGEST_STEP_CODE = 1020 * STEPS_PER_OCTAVE
+
+
+class Approximation(NamedTuple):
+    """It is values × scale + offset. Where only rounding follows, that pass applies the two."""
+
+    values: np.ndarray
+    scale: float = 1.0
+    offset: float = 0.0
 
 
 @dataclass
@@ -55,24 +63,24 @@ class BrickHeader:
         """The floats in which the approximation is scaled and corrected."""
         return np.float64 if self.double else work_dtype(self.extrema)
 
-    @property
-    def has_stream(self) -> bool:
-        return self.step_code is not None or bool(self.tolerance)
-
     def clamped_in_steps(self, index: int, values: np.ndarray) -> np.ndarray:
         low, high = (self.extrema[index].astype(float) - float(self.centres[index])) / self.step
         return np.clip(values, float(low), float(high), out=values)
 
-    def to_source_units(self, index: int, values: np.ndarray, box: Box) -> np.ndarray:
-        """Scale and shift the values of a box of one plane, which are in steps and are spent."""
+    def in_source_units(self, index: int, values: np.ndarray, box: Box) -> Approximation:
+        """The values of a box of one plane are in steps if there is a step, and are spent."""
         values = values.astype(self.work, copy=False)
+        if self.step_code is None:
+            return Approximation(values)
         if self.scalings:
             values *= self.scalings[index].scales(box, self.work) * self.step
             values += self.scalings[index].offsets(box, self.work)
-        else:
-            values *= self.step
-            values += float(self.centres[index])
-        return values
+            return Approximation(values)
+        if not self.tolerance:
+            return Approximation(values, self.step, float(self.centres[index]))
+        values *= self.step
+        values += float(self.centres[index])
+        return Approximation(values)
 
     def pack(self) -> bytes:
         flags = TRELLIS * self.trellis | DOUBLE * self.double | HOLES * any(self.holes)

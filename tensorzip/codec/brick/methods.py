@@ -2,7 +2,16 @@
 
 from collections.abc import Callable
 
-from tensorzip.codec.brick import exact, exact_cells, flat, logarithmic, motion, on_model, tiles
+from tensorzip.codec.brick import (
+    exact,
+    exact_cells,
+    flat,
+    grid,
+    logarithmic,
+    motion,
+    on_model,
+    tiles,
+)
 from tensorzip.codec.brick.request import BrickRequest
 from tensorzip.core.binary import Parser
 from tensorzip.errors import NewerVersionError
@@ -15,6 +24,7 @@ METHODS: dict[int, Callable[[Parser, BrickRequest], None]] = {
     logarithmic.METHOD: lambda parser, request: logarithmic.read(parser, request, read_brick),
     motion.METHOD: motion.read,
     exact_cells.METHOD: exact_cells.read,
+    grid.METHOD: grid.read,
 }
 
 

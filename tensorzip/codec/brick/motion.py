@@ -5,11 +5,12 @@ import math
 import numpy as np
 
 from tensorzip.codec.brick import residual
+from tensorzip.codec.brick.grid import GridPlan
 from tensorzip.codec.brick.header import BrickHeader
 from tensorzip.codec.brick.request import BrickRequest
 from tensorzip.codec.brick.samples import BrickSamples
-from tensorzip.codec.brick.tiles import TilePlan, Tiles, finish_reading, needed_boxes
-from tensorzip.codec.kernels.entropy import Reader, Writer
+from tensorzip.codec.brick.tiles import Coded, TilePlan, Tiles, finish_reading, needed_boxes
+from tensorzip.codec.kernels.entropy import Reader
 from tensorzip.codec.kernels.tile_coding import read_tiles, write_tiles
 from tensorzip.codec.motion import lifting
 from tensorzip.codec.motion.bands import Cell, streams_of_cells
@@ -30,6 +31,8 @@ SMALL_CELL = 1 << 18
 
 
 def plan_brick(samples: BrickSamples, log_step: float) -> TilePlan:
+    if samples.parameters.effort.on_grid:
+        return GridPlan(samples, log_step)
     return (MotionPlan if samples.parameters.motion else TilePlan)(samples, log_step)
 
 
@@ -67,7 +70,7 @@ class MotionPlan(TilePlan):
         self._canvases = planes
         return [tiles for cell in cells for tiles in cell]
 
-    def code(self, writer: Writer, header: BrickHeader) -> tuple[bytes, list[np.ndarray]]:
+    def code(self, header: BrickHeader) -> Coded:
         parameters, planes, levels = self.samples.parameters, self._canvases, len(self._fields)
         step, passes = header.step / self.step, parameters.effort.trellis_passes
 
@@ -85,7 +88,7 @@ class MotionPlan(TilePlan):
         streams = subtasks(write_stream, range(len(self._streams)))
         lifting.unlift_all(planes, parameters.variable.plane_steps, self._fields)
         layout = [binary.varints((levels, self._most)), *map(binary.signed, self._codes)]
-        return b"".join(layout + streams), planes
+        return Coded(planes, b"".join(layout + streams))
 
 
 def read(parser: Parser, request: BrickRequest) -> None:

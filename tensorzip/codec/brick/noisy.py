@@ -102,6 +102,7 @@ class _ScaledPlane:
 
     def exceptions(self, values: np.ndarray, errors: np.ndarray, drift: float) -> np.ndarray:
         """First the samples that are too far off, and then those that the RMSE has no room for."""
+        np.clip(values, float(self._extrema[0]), float(self._extrema[1]), out=values)
         suspects = np.flatnonzero(self._suspects(values, errors, drift))
         found = np.union1d(self._forced, suspects[self._are_wrong(suspects, values, drift)])
         errors.reshape(-1)[found] = 0

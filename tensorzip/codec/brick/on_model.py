@@ -6,7 +6,6 @@ from tensorzip.codec.brick import residual
 from tensorzip.codec.brick.header import BrickHeader
 from tensorzip.codec.brick.request import BrickRequest
 from tensorzip.codec.brick.samples import BrickSamples, CodedBrick
-from tensorzip.codec.streams import new_writer
 from tensorzip.core.binary import Parser, require
 
 METHOD = 3
@@ -19,7 +18,7 @@ def write(samples: BrickSamples, model: list[np.ndarray], drift: float) -> Coded
         samples.extrema, samples.centres, double=samples.parameters.bound is not None
     )
     values: list[np.ndarray] = [plane.astype(header.work) for plane in model]
-    return residual.write(samples, METHOD, header, values, new_writer(), drift)
+    return residual.write(samples, METHOD, header, values, drift=drift)
 
 
 def read(parser: Parser, request: BrickRequest) -> None:

@@ -20,8 +20,9 @@ from tensorzip.codec.holes import restore_holes, storable_fills
 from tensorzip.codec.kernels.arrays import read_integers, write_integers
 from tensorzip.codec.kernels.entropy import Reader, Writer
 from tensorzip.codec.rounding import magnitude_of, to_samples
-from tensorzip.codec.streams import new_reader
+from tensorzip.codec.streams import new_reader, new_writer
 from tensorzip.core.binary import Parser
+from tensorzip.core.regions import whole
 
 
 def write(
@@ -29,13 +30,14 @@ def write(
     method: int,
     header: BrickHeader,
     approximation: list[np.ndarray],
-    writer: Writer,
+    writer: Writer | None = None,
     drift: float = 0.0,
     body: bytes = b"",
 ) -> CodedBrick:
-    """Finish a brick whose approximation is in `writer`, or fall back on the exact method.
+    """Finish a brick, or fall back on the exact method. The approximation's planes are overwritten.
 
-    `drift` is how far the approximation may move on another machine. Its planes are overwritten.
+    `writer` is the brick's stream, if the method has begun it.
+    `drift` is how far the approximation may move on another machine.
     `body` is what the method keeps between the header and the stream.
     """
     parameters, header = (
@@ -51,8 +53,10 @@ def write(
         )
         if header.tolerance < bound / 4:
             return samples.exact
+        writer = writer or new_writer()
     errors = []
-    for index, (plane, values) in enumerate(zip(samples.planes, approximation, strict=True)):
+    for index, (plane, found) in enumerate(zip(samples.planes, approximation, strict=True)):
+        values, scale, offset = header.in_source_units(index, found, whole(plane.shape))
         holes, extrema = samples.holes[index], samples.extrema[index]
         if header.tolerance:
             levels = find_corrections(plane, values, extrema, holes, header.tolerance)
@@ -60,7 +64,7 @@ def write(
                 return samples.exact
             write_integers(writer, levels.reshape(folded_shape(levels.shape)), "correction")
             correct(values, levels, extrema, header.tolerance)
-        decoded = to_samples(values, extrema, parameters.fills)
+        decoded = to_samples(values, extrema, parameters.fills, None, scale, offset)
         # Only a guarantee looks at the approximation again.
         spare = None if samples.has_guarantee or not values.flags.c_contiguous else values
         errors.append(errors_of(plane, decoded, holes, header.work, spare))
@@ -70,7 +74,7 @@ def write(
             exceptions = np.union1d(exceptions, nudged)
         errors[-1].reshape(-1)[exceptions] = 0
         header.exceptions.append(pack_exceptions(plane, exceptions))
-    stream = writer.finish() if header.has_stream else b""
+    stream = writer.finish() if writer else b""
     coded = CodedBrick(bytes([method]) + header.pack() + body + stream, samples.distortion(errors))
     if parameters.bound is not None and not coded.distortion.largest <= parameters.bound:
         return samples.exact
@@ -78,7 +82,8 @@ def write(
 
 
 def open_stream(parser: Parser, header: BrickHeader, request: BrickRequest) -> Reader | None:
-    return new_reader(parser.rest(), request.version) if header.has_stream else None
+    """The stream of a brick in which it holds only the corrections, if there are any."""
+    return new_reader(parser.rest(), request.version) if header.tolerance else None
 
 
 def read(
@@ -90,14 +95,15 @@ def read(
     """Turn the approximation of the requested boxes into their samples."""
     variable = request.variable
     fills = storable_fills(variable.fill_values, variable.dtype)
-    for index, (values, shape, box, out) in enumerate(
+    for index, (found, shape, box, out) in enumerate(
         zip(approximation, request.shapes, request.boxes, request.outs, strict=True)
     ):
+        values, scale, offset = header.in_source_units(index, found, box)
         extrema = header.extrema[index]
         if header.tolerance:
             levels = read_integers(reader, folded_shape(shape), "correction").reshape(shape)[box]
             correct(values, levels, extrema, header.tolerance)
-        to_samples(values, extrema, fills, out)
+        to_samples(values, extrema, fills, out, scale, offset)
         if header.holes and header.holes[index]:
             restore_holes(header.holes[index], shape, box, out, request.version)
         if header.exceptions and header.exceptions[index]:

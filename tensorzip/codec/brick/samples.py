@@ -10,10 +10,12 @@ import numpy as np
 
 from tensorzip.codec.brick import exact, exact_cells
 from tensorzip.codec.brick.scaling import Scaling
+from tensorzip.codec.buffers import reused
 from tensorzip.codec.distortion import Distortion, error_table, no_errors
 from tensorzip.codec.effort import Effort
 from tensorzip.codec.exact import least_exact_size
 from tensorzip.codec.holes import encode_holes, fill_smoothly, find_holes, storable_fills
+from tensorzip.codec.kernels.passes import centred
 from tensorzip.codec.motion.effort import MotionEffort
 from tensorzip.codec.rounding import largest_approximable, magnitude_of, work_dtype
 from tensorzip.core.caching import cached_property
@@ -108,12 +110,9 @@ class BrickSamples:
     def in_steps(self, index: int, step: float, double: bool) -> np.ndarray:
         """A plane as a transform sees it: centred, in units of `step`, and without holes."""
         work = np.float64 if double else work_dtype(self.extrema)
-        with np.errstate(invalid="ignore", over="ignore"):
-            values = np.subtract(
-                self.planes[index], float(self.centres[index]), dtype=work, order="C"
-            )
-            values *= 1 / step
-            values = values.astype(np.float64 if double else np.float32, copy=False)
+        plane, centre = self.planes[index], float(self.centres[index])
+        values = reused(plane.shape, np.float64 if double else np.float32)
+        centred(plane, centre, 1 / step, work, values)
         if (holes := self.holes[index]) is not None:
             fill_smoothly(values, holes)
         return values
@@ -123,7 +122,7 @@ class BrickSamples:
     ) -> np.ndarray:
         """The flat indices of the samples of a plane that must be stored exactly.
 
-        `values` is the clamped approximation, which may move by `drift` on another machine.
+        `values` is the approximation, which may move by `drift` on another machine.
         """
         return np.empty(0, np.intp)
 

@@ -28,7 +28,7 @@ from tensorzip.codec.kernels.fit import fit_tiles
 from tensorzip.codec.kernels.search import choose_tiles
 from tensorzip.codec.kernels.sizes import size_histogram
 from tensorzip.codec.kernels.tile_coding import read_tiles, write_tiles
-from tensorzip.codec.streams import new_writer
+from tensorzip.codec.streams import new_reader, new_writer
 from tensorzip.core import limits
 from tensorzip.core.binary import Parser, require
 from tensorzip.core.caching import cached_property
@@ -51,6 +51,15 @@ class Tiles(NamedTuple):
     tree: bytes
     factors: np.ndarray
     cores: np.ndarray
+
+
+class Coded(NamedTuple):
+    planes: list[np.ndarray]
+    """The approximation, in steps."""
+    body: bytes = b""
+    """What lies between the header and the brick's own stream."""
+    writer: Writer | None = None
+    """That stream, if the tiles are in it."""
 
 
 def fitted(
@@ -104,20 +113,21 @@ class TilePlan:
             for n, values in enumerate(planes)
         ]
 
-    def code(self, writer: Writer, header: BrickHeader) -> tuple[bytes, list[np.ndarray]]:
-        """Write the tiles. Return the bytes before the stream, and the approximation in steps."""
+    def code(self, header: BrickHeader) -> Coded:
         step, passes = header.step / self.step, self.samples.parameters.effort.trellis_passes
+        writer = new_writer()
         shapes = [plane.shape for plane in self.samples.planes]
-        return b"", [
+        planes = [
             write_tiles(writer, folded_shape(shape), *tiles, step, passes).reshape(shape)
             for shape, tiles in zip(shapes, self.tiles, strict=True)
         ]
+        return Coded(planes, writer=writer)
 
     @cached_property
     def forecast(self) -> Forecast:
         if not self.tiles:
             return Forecast.nothing()
-        samples, counts = self.samples, self._size_counts
+        samples, counts = self.samples, self.size_counts
         error, size = brick_forecast(
             samples.parameters, counts, self.step, samples.count, round(counts.sum())
         )
@@ -125,12 +135,12 @@ class TilePlan:
 
     def mean_squared_errors(self, steps: np.ndarray) -> np.ndarray:
         """The forecast of the mean squared error at these nominal steps, before any rounding."""
-        trellis = self.samples.parameters.effort.trellis_passes > 0
-        errors = mean_squared_errors(self._size_counts, steps / self.step, trellis)
+        quantiser = self.samples.parameters.effort.quantiser
+        errors = mean_squared_errors(self.size_counts, steps / self.step, quantiser)
         return errors * (self.error_bias * self.step**2)
 
     @cached_property
-    def _size_counts(self) -> np.ndarray:
+    def size_counts(self) -> np.ndarray:
         return np.sum([size_histogram(each.cores) for each in self.tiles], axis=0)
 
     def leeway(self, index: int, values: np.ndarray, box: Box) -> np.ndarray | None:
@@ -161,11 +171,11 @@ def write(plan: TilePlan, log_step: float) -> CodedBrick:
         return flat.write(samples)
     if abs(log_step - plan.log_step) > 4 * math.log2(PLAN_REACH):
         return write(type(plan)(samples, log_step), log_step)
-    passes, writer = parameters.effort.trellis_passes, new_writer()
+    passes = parameters.effort.trellis_passes
     code = step_code(nominal * QUANTISER_STEP[passes > 0])
     header = BrickHeader(samples.extrema, samples.centres, code, passes > 0, plan.double)
     header.scalings = list(samples.scalings)
-    body, planes = plan.code(writer, header)
+    planes, body, writer = plan.code(header)
     drift = 0.0
     if samples.has_guarantee:
         largest = float(max(max(plane.max(), -plane.min()) for plane in planes))
@@ -175,14 +185,14 @@ def write(plan: TilePlan, log_step: float) -> CodedBrick:
     if parameters.effort.restores and not (samples.has_guarantee or plan.double):
         header.restorations = [_restoration(samples, header, *each) for each in enumerate(planes)]
     boxes = [whole(plane.shape) for plane in planes]
-    approximation = _in_source_units(planes, header, boxes, boxes)
+    approximation = _filtered(planes, header, boxes, boxes)
     return residual.write(samples, plan.method, header, approximation, writer, drift, body)
 
 
 def read(parser: Parser, request: BrickRequest) -> None:
     require(math.prod(request.shapes[0]) <= limits.BRICK_SAMPLES, "plain tiles in a large brick")
     header = BrickHeader.parse(parser, request, has_step=True)
-    reader = residual.open_stream(parser, header, request)
+    reader = new_reader(parser.rest(), request.version)
     needed = needed_boxes(header, request)
     planes = list(map(_read_plane, repeat(reader), request.shapes, needed, repeat(header)))
     finish_reading(planes, needed, header, reader, request)
@@ -204,10 +214,10 @@ def finish_reading(
 ) -> None:
     """`planes` are in steps, and cover `boxes`, which include the needed ones."""
     planes = decorrelated(planes, request.variable.colour, inverse=True)
-    residual.read(header, reader, _in_source_units(planes, header, boxes, request.boxes), request)
+    residual.read(header, reader, _filtered(planes, header, boxes, request.boxes), request)
 
 
-def _read_plane(reader: Reader | None, shape: Shape, box: Box, header: BrickHeader) -> np.ndarray:
+def _read_plane(reader: Reader, shape: Shape, box: Box, header: BrickHeader) -> np.ndarray:
     folded, coding = folded_shape(shape), (header.trellis, header.precision)
     if folded == shape:
         return read_tiles(reader, shape, box, *coding)
@@ -221,11 +231,10 @@ def _restoration(
     return fit_restoration(header.clamped_in_steps(index, values), *original, header.step)
 
 
-def _in_source_units(
+def _filtered(
     planes: list[np.ndarray], header: BrickHeader, boxes: Sequence[Box], wanted: Sequence[Box]
 ) -> list[np.ndarray]:
     for index, restoration in enumerate(header.restorations):
         if restoration:
             planes[index] = restoration.applied(header.clamped_in_steps(index, planes[index]))
-    parts = map(np.ndarray.__getitem__, planes, map(shifted, wanted, boxes))
-    return list(map(header.to_source_units, range(len(planes)), parts, wanted))
+    return list(map(np.ndarray.__getitem__, planes, map(shifted, wanted, boxes)))

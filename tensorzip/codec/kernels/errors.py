@@ -7,35 +7,64 @@ import numpy as np
 from cython import pointer
 
 PATCH = cython.declare(cython.const[cython.int], 8)
+LEAST_RUN = cython.declare(cython.const[cython.int], 64)
+PIECE = cython.declare(cython.const[cython.int], 256)
 
 
-def error_sums(
-    errors: cython.floating[:, :, ::1], factor: cython.double, lanes: cython.int
-) -> np.ndarray:
+def error_sums(errors: cython.floating[:, :, ::1], factor: cython.double) -> np.ndarray:
     """The sums of squares, the sums and the largest magnitudes of `errors` × `factor`.
 
-    The result is 3 × the middle axis × `lanes`. Each row is dealt out over the lanes, which lets
-    the compiler vectorise the sums without reordering them.
+    The result has a column for each index of the middle axis.
     """
-    table: cython.double[:, :, ::1] = np.zeros((3, errors.shape[1], lanes))
-    length: cython.Py_ssize_t = errors.shape[2]
+    length, inner = errors.shape[1], errors.shape[2]
+    # Short runs each get a lane of their own, so that the loop over the middle axis vectorises.
+    lanes: cython.Py_ssize_t = inner if inner < LEAST_RUN else 1
+    table: cython.double[:, ::1] = np.zeros((3, length * lanes))
+    squares, sums = cython.address(table[0, 0]), cython.address(table[1, 0])
+    largest = cython.address(table[2, 0])
     with cython.nogil:
         for outer in range(errors.shape[0]):
-            for index in range(errors.shape[1]):
-                squares = cython.address(table[0, index, 0])
-                sums = cython.address(table[1, index, 0])
-                largest = cython.address(table[2, index, 0])
-                start: cython.Py_ssize_t = 0
-                while start < length:
-                    run: pointer[cython.floating] = cython.address(errors[outer, index, start])
-                    count: cython.Py_ssize_t = min(lanes, length - start)
-                    for lane in range(count):
-                        error: cython.double = run[lane] * factor
-                        squares[lane] += error * error
-                        sums[lane] += error
-                        largest[lane] = max(largest[lane], abs(error))
-                    start += lanes
-    return np.asarray(table)
+            rows: pointer[cython.floating] = cython.address(errors[outer, 0, 0])
+            if inner < LEAST_RUN:
+                for i in range(length * inner):
+                    error: cython.double = rows[i] * factor
+                    squares[i] += error * error
+                    sums[i] += error
+                    largest[i] = max(largest[i], abs(error))
+                continue
+            for i in range(length):
+                _add_run(rows + i * inner, inner, factor, squares + i, sums + i, largest + i)
+    parts = np.asarray(table).reshape(3, length, lanes)
+    return np.vstack([parts[:2].sum(axis=2), parts[2].max(axis=1)])
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+def _add_run(
+    errors: pointer[cython.floating],
+    count: cython.Py_ssize_t,
+    factor: cython.double,
+    squares: cython.p_double,
+    sums: cython.p_double,
+    largest: cython.p_double,
+) -> cython.void:
+    """float32 holds its errors' squares, and sums of a few, but not every factor."""
+    before: cython.floating = factor if cython.floating is cython.double else 1
+    after: cython.double = 1 if cython.floating is cython.double else factor
+    for piece in range((count + PIECE - 1) // PIECE):
+        run: pointer[cython.floating] = errors + piece * PIECE
+        square: cython.floating = 0
+        total: cython.floating = 0
+        most: cython.floating = 0
+        for i in range(min(count - piece * PIECE, PIECE)):
+            error: cython.floating = run[i] * before
+            square += error * error
+            total += error
+            most = max(most, abs(error))
+        squares[0] += square * after * after
+        sums[0] += total * after
+        largest[0] = max(largest[0], most * after)
 
 
 def worst_in_patches(errors: cython.floating[:, :, ::1], limit: cython.double) -> np.ndarray:

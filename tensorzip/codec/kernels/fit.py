@@ -21,6 +21,8 @@ from cython.cimports.tensorzip.codec.kernels.linear import (
 )
 from cython.cimports.tensorzip.codec.kernels.scratch import Scratch
 
+from tensorzip.codec.buffers import reused
+
 LEAST_FREE_SHARE = cython.declare(cython.const[cython.float], 0.03)
 KNEE = cython.declare(cython.const[cython.float], 0.25)
 # Rates above 2 overshoot. That helps once, but diverges if it is repeated.
@@ -137,7 +139,9 @@ def fit_tiles(
     brick = whole_view(shape)
     count = volume(cython.address(brick))
     scratch = Scratch()
-    cores: cython.floating[::1] = np.empty_like(flat) if spectra is None else spectra
+    cores: cython.floating[::1] = (
+        reused((count,), np.asarray(flat).dtype) if spectra is None else spectra
+    )
     like: pointer[cython.floating] = cython.address(flat[0])
     pool = cast(p_int, scratch.take(pool_ints(cython.address(brick)), 4))
     fit = cython.declare(Fit)

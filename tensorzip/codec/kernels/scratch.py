@@ -8,6 +8,8 @@ import cython
 import numpy as np
 from cython import cast
 
+from tensorzip.codec.buffers import aligned
+
 _spare = threading.local()
 
 
@@ -26,9 +28,9 @@ class Scratch:
     def take(self, count: cython.Py_ssize_t, itemsize: cython.Py_ssize_t) -> cython.p_void:
         size = count * itemsize + 1
         if self.taken == len(self.owners):
-            self.owners.append(np.empty(size, np.uint8))
+            self.owners.append(aligned((size,), np.uint8))
         elif len(self.owners[self.taken]) < size:
-            self.owners[self.taken] = np.empty(size, np.uint8)
+            self.owners[self.taken] = aligned((size,), np.uint8)
         self.taken += 1
         return cast(cython.p_void, cast(cython.size_t, self.owners[self.taken - 1].ctypes.data))
 

@@ -27,6 +27,7 @@ from cython.cimports.tensorzip.codec.kernels.linear import (
 from cython.cimports.tensorzip.codec.kernels.scratch import Scratch
 from cython.cimports.tensorzip.codec.kernels.search import Choice, Search
 
+from tensorzip.codec.buffers import reused
 from tensorzip.codec.effort import Effort
 
 OFF_CENTRE_BITS = cython.declare(cython.const[cython.float], 3)
@@ -219,7 +220,7 @@ def choose_tiles(samples: np.ndarray, largest: tuple, effort: Effort) -> tuple[b
 
     `samples` is float32, in steps. A DCT that is not at hand starts with OVERWRITTEN.
     """
-    spectra: cython.float[::1] = np.empty(samples.size, np.float32)
+    spectra: cython.float[::1] = reused((samples.size,), np.float32)
     flat: cython.float[::1] = samples.reshape(-1)
     brick = whole_view(samples.shape)
     count = volume(cython.address(brick))

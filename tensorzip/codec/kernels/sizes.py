@@ -11,13 +11,16 @@ BINS_PER_OCTAVE = 4
 BIN_OF_ONE = 254
 
 
-def size_histogram(values: cython.floating[::1]) -> np.ndarray:
-    """Count the values by the logarithm of their magnitude, read off their float32 squares."""
+def size_histogram(values: cython.floating[::1], stride: cython.int = 1) -> np.ndarray:
+    """Count the values by the logarithm of their magnitude, read off their float32 squares.
+
+    Each value that `stride` picks stands for that many.
+    """
     # Four sets of counters, so that neighbours of one size do not wait for each other.
     counts: cython.int[:, ::1] = np.zeros((4, BINS), np.intc)
     square = cython.declare(FloatBits)
     with cython.nogil:
-        for i in range(values.shape[0]):
-            square.value = values[i] * values[i]
+        for i in range((values.shape[0] + stride - 1) // stride):
+            square.value = values[i * stride] * values[i * stride]
             counts[i & 3, (square.bits >> 22) & 511] += 1
-    return np.ones(4) @ np.asarray(counts)
+    return np.full(4, float(stride)) @ np.asarray(counts)

@@ -35,6 +35,7 @@ from cython.cimports.tensorzip.codec.kernels.synthesis import draw_tile, new_can
 from cython.cimports.tensorzip.codec.kernels.tables import PLACE, SPLIT
 from cython.cimports.tensorzip.codec.kernels.tile_coding import TileCoder
 
+from tensorzip.codec.buffers import reused
 from tensorzip.core.regions import box_shape, whole
 
 
@@ -188,7 +189,8 @@ def write_tiles(
     passes: int,
 ) -> np.ndarray:
     """Quantise and write fitted tiles. Return the samples that a reader finds, in steps."""
-    output = np.zeros(shape, np.asarray(cores).dtype)
+    output = reused(shape, np.asarray(cores).dtype)
+    output[...] = 0
     scratch = Scratch()
     coder = _new_coder(scratch, shape, whole(shape), output, step, passes)
     coder.tree = tree
@@ -204,7 +206,8 @@ def write_tiles(
 
 def read_tiles(reader: Reader, shape: tuple, box: tuple, trellis: bint, dtype: type) -> np.ndarray:
     """Read a brick's tiles, and return the samples in `box` (a slice for each axis), in steps."""
-    output: np.ndarray = np.zeros(box_shape(box), dtype)
+    output = reused(box_shape(box), dtype)
+    output[...] = 0
     scratch = Scratch()
     coder = _new_coder(scratch, shape, box, output, 1.0, trellis)
     brick = cython.address(coder.canvas.brick)

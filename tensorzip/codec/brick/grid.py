@@ -1,0 +1,97 @@
+"""The quickest brick method: a fixed grid of small tiles, with nothing to search or learn."""
+
+import math
+from functools import partial
+
+import numpy as np
+
+from tensorzip.codec.brick import residual, tiles
+from tensorzip.codec.brick.forecast import step_at
+from tensorzip.codec.brick.header import BrickHeader
+from tensorzip.codec.brick.request import BrickRequest
+from tensorzip.codec.brick.tiles import Coded, TilePlan, Tiles, finish_reading
+from tensorzip.codec.folding import folded_shape
+from tensorzip.codec.kernels.grid_coding import AXES, SIDE, read_grid, transform_grid, write_grid
+from tensorzip.codec.kernels.sizes import size_histogram
+from tensorzip.codec.streams import load_fixed_tables
+from tensorzip.core import binary, limits
+from tensorzip.core.binary import Parser, require
+from tensorzip.core.caching import cached_property
+from tensorzip.core.regions import Shape, whole
+from tensorzip.core.versions import CURRENT
+
+METHOD = 7
+FINEST = 2.0**-19
+"""Below this share of a brick's amplitude, a step could give levels that 32 bits do not hold."""
+HISTOGRAM_STRIDE = 7
+"""It is prime to a tile's sides, so every place in a tile is sampled alike."""
+
+
+class GridPlan(TilePlan):
+    method = METHOD
+
+    def fit(self, planes: list[np.ndarray]) -> list[Tiles]:
+        if step_at(self.log_step, self.samples.parameters.unit) < FINEST * self.samples.amplitude:
+            self.method = tiles.METHOD
+            return super().fit(planes)
+        arranged = (np.ascontiguousarray(_arranged(plane)) for plane in planes)
+        return [Tiles(b"", np.empty(0), transform_grid(plane)) for plane in arranged]
+
+    @cached_property
+    def size_counts(self) -> np.ndarray:
+        samples = sum(plane.size for plane in self.samples.planes)
+        stride = HISTOGRAM_STRIDE if samples > 1 << 16 else 1
+        counts = np.sum([size_histogram(each.cores, stride) for each in self.tiles], axis=0)
+        counts[0] = max(samples - counts[1:].sum(), 0)  # The idle lanes hold zeros too.
+        return counts
+
+    def code(self, header: BrickHeader) -> Coded:
+        if self.method != METHOD:
+            return super().code(header)
+        fixed, streams, planes = load_fixed_tables(CURRENT.grid_tables), [], []
+        for plane, each in zip(self.samples.planes, self.tiles, strict=True):
+            shape = _grid_shape(plane.shape)
+            stream, values = write_grid(fixed, shape, each.cores, header.step / self.step)
+            streams.append(binary.blob(stream))
+            planes.append(_restored(values, plane.shape))
+        return Coded(planes, b"".join(streams))
+
+
+def read(parser: Parser, request: BrickRequest) -> None:
+    require(math.prod(request.shapes[0]) <= limits.BRICK_SAMPLES, "a grid in a large brick")
+    header = BrickHeader.parse(parser, request, has_step=True)
+    require(not (header.trellis or header.restorations), "a grid with a trellis or a filter")
+    fixed, planes = load_fixed_tables(request.version.grid_tables), []
+    for shape, box in zip(request.shapes, request.boxes, strict=True):
+        grid = _grid_shape(shape)
+        values = partial(read_grid, fixed, parser.blob(), grid, header.precision)
+        if grid[-len(shape) :] == shape:
+            planes.append(values(whole(grid[: -len(shape)]) + box)[(0,) * (AXES - len(shape))])
+        else:
+            planes.append(_restored(values(whole(grid)), shape)[box])
+    reader = residual.open_stream(parser, header, request)
+    finish_reading(planes, request.boxes, header, reader, request)
+
+
+def _folded(shape: Shape) -> Shape:
+    return ((1,) * AXES + folded_shape(shape, AXES))[-AXES:]
+
+
+def _lane_axis(folded: Shape) -> int:
+    """The last axis lies in the lanes, unless it would leave some idle that another fills."""
+    return AXES - 1 if folded[-1] >= min(SIDE, max(folded)) else folded.index(max(folded))
+
+
+def _grid_shape(shape: Shape) -> Shape:
+    sides = list(folded := _folded(shape))
+    sides.append(sides.pop(_lane_axis(folded)))
+    return tuple(sides)
+
+
+def _arranged(plane: np.ndarray) -> np.ndarray:
+    folded = _folded(plane.shape)
+    return np.moveaxis(plane.reshape(folded), _lane_axis(folded), -1)
+
+
+def _restored(values: np.ndarray, shape: Shape) -> np.ndarray:
+    return np.moveaxis(values, -1, _lane_axis(_folded(shape))).reshape(shape)
