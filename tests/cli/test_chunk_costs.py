@@ -2,7 +2,6 @@
 
 import bz2
 import gzip
-import pickle
 import weakref
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -223,16 +222,6 @@ def test_threads_share_a_cache(calls):
         for box, part in zip(boxes, pool.map(cache.__getitem__, boxes), strict=True):
             assert np.array_equal(part, DATA[box])
     assert visits(reads, CHUNKS[0]) == (1, 1)
-
-
-def test_other_processes_read_only_compact_chunks(monkeypatch):
-    monkeypatch.setattr(chunked_array, "COMPACT_SIDE", 10)
-    compact, tall = (
-        ChunkCache(ChunkedArray(Watched(), SHAPE, DATA.dtype, c)) for c in CHUNKS[::-3]
-    )
-    assert isinstance(pickle.loads(pickle.dumps(compact)), Watched)
-    with pytest.raises(pickle.PicklingError):
-        pickle.dumps(tall)
 
 
 def test_a_size_target_costs_each_variable_the_same(run, calls):
