@@ -1,13 +1,10 @@
 """The entry point by which xarray opens a .tzp. xarray loads it for every file, so it is light."""
 
 import os
-import re
 from typing import Any
 
 from xarray import Dataset, DataTree
 from xarray.backends import BackendEntrypoint
-
-_NAME = re.compile(r"\.tzp(\?.*|::.*)?\Z", re.IGNORECASE)
 
 
 class TensorzipBackend(BackendEntrypoint):
@@ -28,7 +25,7 @@ class TensorzipBackend(BackendEntrypoint):
     def guess_can_open(self, filename_or_obj: Any) -> bool:
         given = filename_or_obj
         if isinstance(given, str | os.PathLike):
-            return bool(_NAME.search(os.fsdecode(given)))
+            return os.fsdecode(given).lower().endswith(".tzp")
         from tensorzip.core.versions import MAGIC
 
         if isinstance(given, bytes | memoryview):

@@ -148,6 +148,14 @@ def test_hdf5_with_links(tmp_path):
             xr.testing.assert_identical(xr.open_dataset(packed, group=group), expected)
 
 
+def test_hdf5_that_xarray_refuses_still_shows_its_arrays(tmp_path):
+    with h5py.File(tmp_path / "run.h5", "w") as file:
+        file["field"] = FIELD.astype("f2")
+    packed = round_trip(tmp_path / "run.h5", "--lossless")[0]
+    with pytest.warns(tensorzip.TensorzipWarning, match="16-bit floats"):
+        assert np.array_equal(xr.open_dataset(packed).field, FIELD.astype("f2"))
+
+
 def test_a_carried_file(tmp_path):
     climate()[["station", "level"]].to_netcdf(tmp_path / "run.nc")
     packed, decoded = round_trip(tmp_path / "run.nc")

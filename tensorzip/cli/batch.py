@@ -4,14 +4,15 @@ import sys
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tensorzip.cli import interrupts, terminal
 from tensorzip.errors import ArgumentError
 from tensorzip.jobs.batch import Job, T, results
-from tensorzip.jobs.mirror import mirrored
-from tensorzip.jobs.plans import Plan
 from tensorzip.parallel import open_workers
+
+if TYPE_CHECKING:
+    from tensorzip.jobs.plans import Plan
 
 
 @dataclass(frozen=True)
@@ -34,13 +35,15 @@ def say_notes(notes: Sequence[str], quiet: bool) -> None:
 
 
 def run_plan(
-    plan: Plan[T],
+    plan: "Plan[T]",
     outcome_of: Callable[[T], Outcome],
     output_dir: str | None,
     threads: int | None,
     quiet: bool,
     scheduler: str | None,
 ) -> None:
+    from tensorzip.jobs.mirror import mirrored
+
     def conclude(outcomes: list[Outcome]) -> None:
         if not any(outcome.problems for outcome in outcomes):
             plan.conclude()

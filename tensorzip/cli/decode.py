@@ -1,16 +1,17 @@
 """tensorzip decode"""
 
 from functools import partial
+from typing import TYPE_CHECKING
 
 import click
 
 from tensorzip.cli import options, terminal
 from tensorzip.cli.batch import Outcome, run_plan
 from tensorzip.core import notation
-from tensorzip.decoder.selection import Selection
 from tensorzip.formats.common.options import MOST_CRF, WriteOptions
-from tensorzip.jobs.decoding import Decoded, plan_decode
-from tensorzip.jobs.plans import Places
+
+if TYPE_CHECKING:
+    from tensorzip.jobs.decoding import Decoded
 
 
 @click.command(short_help="Restore .tzp files, or parts or previews of them.")
@@ -82,6 +83,10 @@ def decode(
       tensorzip decode packed/ --recursive --output-dir restored/
       tensorzip decode clip.tzp -o - | ffplay -
     """
+    from tensorzip.decoder.selection import Selection
+    from tensorzip.jobs.decoding import plan_decode
+    from tensorzip.jobs.plans import Places
+
     selection = Selection.of(
         notation.parse_region(",".join(region)) if region else (),
         None if frames is None else notation.parse_span("--frames", frames),
@@ -97,7 +102,7 @@ def decode(
     run_plan(plan, _outcome, output_dir, threads, quiet, scheduler)
 
 
-def _outcome(done: Decoded) -> Outcome:
+def _outcome(done: "Decoded") -> Outcome:
     if done.problems or done.target.is_stream:
         return Outcome(notes=done.notes, problems=done.problems)
     size = "a link" if done.is_link else terminal.size_text(done.size)

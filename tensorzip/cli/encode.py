@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -12,8 +12,9 @@ from tensorzip.cli.targets import error_options
 from tensorzip.core.settings import CHOICES, Settings
 from tensorzip.errors import ArgumentError
 from tensorzip.formats.common.options import ReadOptions
-from tensorzip.jobs.encoding import Encoded, Written, plan_encode
-from tensorzip.jobs.plans import Places
+
+if TYPE_CHECKING:
+    from tensorzip.jobs.encoding import Encoded, Written
 
 
 def _choice(name: str, text: str) -> options.Decorator:
@@ -96,6 +97,9 @@ def encode(
       tensorzip encode data/ --recursive --output-dir packed/ --skip-existing
       ffmpeg -i clip.mp4 -f yuv4mpegpipe - | tensorzip encode - -o clip.tzp
     """
+    from tensorzip.jobs.encoding import plan_encode
+    from tensorzip.jobs.plans import Places
+
     places = Places(inputs, output, output_dir, force, recursive)
     read, progress = replace(read, audio=not no_audio), partial(terminal.progress_bar, quiet=quiet)
     plan = plan_encode(places, Settings.of(**given), read, skip_existing, progress)
@@ -104,7 +108,7 @@ def encode(
     run_plan(plan, partial(_outcome, as_json), output_dir, threads, quiet, scheduler)
 
 
-def _outcome(as_json: bool, done: Encoded) -> Outcome:
+def _outcome(as_json: bool, done: "Encoded") -> Outcome:
     lines = [summaries.json_line(_values(each)) for each in done.archives if as_json]
     if len(done.archives) != 1:
         summary = f"{done.given.name}: {len(done.archives)} files carried"
@@ -115,7 +119,7 @@ def _outcome(as_json: bool, done: Encoded) -> Outcome:
     return Outcome(lines, done.notes, summary)
 
 
-def _values(archive: Written) -> dict[str, Any]:
+def _values(archive: "Written") -> dict[str, Any]:
     values = {"file": archive.target.name, **archive.report.as_dict()}
     if archive.is_skipped:
         return values | {"skipped": True}

@@ -8,6 +8,7 @@ import io
 import json
 import posixpath
 import tempfile
+import warnings
 from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -20,7 +21,7 @@ from xarray.backends.netCDF4_ import NETCDF4_PYTHON_LOCK
 from tensorzip import formats
 from tensorzip.core import extras
 from tensorzip.core.dataset import Source
-from tensorzip.errors import ArgumentError, InputError, listing
+from tensorzip.errors import ArgumentError, InputError, TensorzipWarning, listing
 from tensorzip.formats import npy, opaque, registry
 from tensorzip.formats.common import checks
 from tensorzip.formats.common.arrays import scaled
@@ -41,6 +42,10 @@ _DECODERS = (
 """`open_groups` ignores `decode_cf=False`, so each is turned off by name."""
 
 
+class _UnreadError(InputError):
+    """xarray would refuse the decoded file too."""
+
+
 @dataclass
 class Outline:
     """One group."""
@@ -56,15 +61,12 @@ class Outline:
 
 def outlines_of(source: Source, root: str, with_children: bool) -> dict[str, Outline]:
     """The groups by their paths from `root`, which is "/" among them."""
-    description = source.description
-    origin = registry.origin_of(description)
-    if description.is_opaque:
-        found = _carried(source, root, with_children)
-    elif origin in _HDF_FORMATS:
-        found = _hdf(source, root, with_children)
-    elif origin is registry.ZARR_GROUP and all(each.axes for each in description.variables):
-        found = _zarr(source, root, with_children)
-    else:
+    try:
+        found = _by_format(source, root, with_children)
+    except _UnreadError as error:
+        if not source.description.variables:
+            raise
+        warnings.warn(f"{error}, so only its large arrays are shown", TensorzipWarning, 2)
         found = _plain(source)
     if root not in found:
         raise ArgumentError(
@@ -73,6 +75,18 @@ def outlines_of(source: Source, root: str, with_children: bool) -> dict[str, Out
     prefix = f"{root}/" if root else ""
     inside = (name for name in found if with_children and name.startswith(prefix) and name)
     return {"/": found[root]} | {f"/{name.removeprefix(prefix)}": found[name] for name in inside}
+
+
+def _by_format(source: Source, root: str, with_children: bool) -> dict[str, Outline]:
+    description = source.description
+    origin = registry.origin_of(description)
+    if description.is_opaque:
+        return _carried(source, root, with_children)
+    if origin in _HDF_FORMATS:
+        return _hdf(source, root, with_children)
+    if origin is registry.ZARR_GROUP and all(each.axes for each in description.variables):
+        return _zarr(source, root, with_children)
+    return _plain(source)
 
 
 def _indices(source: Source) -> dict[str, int]:
@@ -119,6 +133,10 @@ def _prepare_hdf5(path: Path, indices: dict[str, int]) -> None:
         for name, link in links.items():
             if isinstance(link, h5py.ExternalLink):
                 del file[name]
+        for name in links:
+            if getattr(file.get(name), "dtype", np.dtype(int)).str[1:] == "f2":
+                # The netCDF library takes these for strings, and crashes the process.
+                raise _UnreadError("xarray does not read the 16-bit floats of an HDF5 file")
         for name, index in indices.items():
             file[name].attrs[_INDEX] = index
 
@@ -135,6 +153,8 @@ def _carried(source: Source, root: str, with_children: bool) -> dict[str, Outlin
         path = Path(folder, "carried.nc")
         with open(path, "wb") as file:
             opaque.write_stream(source, file)
+        if registry.by_content(path) is registry.HDF5:
+            _prepare_hdf5(path, {})
         return _read(path, "netcdf4", {}, root, with_children)
 
 
@@ -149,9 +169,8 @@ def _read(
         else:
             datasets = {"/": xarray.open_dataset(path, **options)}
     except (OSError, RuntimeError, KeyError, AttributeError) as error:
-        raise InputError(
-            f"xarray does not read the file that this was made from ({checks.reason(error)}); "
-            "use tensorzip.open"
+        raise _UnreadError(
+            f"xarray does not read the file that this was made from ({checks.reason(error)})"
         ) from error
     try:
         groups = {name.strip("/"): dataset for name, dataset in datasets.items()}
