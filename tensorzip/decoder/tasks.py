@@ -1,7 +1,7 @@
 """Decoding one piece of an output: a task that needs nothing but its arguments."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 
@@ -14,12 +14,10 @@ from tensorzip.core.dataset import BoxWriter, Planes, Variable
 from tensorzip.core.regions import Box, Region, bounding_box, box_shape, intersection, shifted
 from tensorzip.core.subtasks import subtasks
 from tensorzip.decoder.means import Means
+from tensorzip.decoder.models import LazyModel
 from tensorzip.decoder.picks import Picks
 from tensorzip.errors import DamagedError
 from tensorzip.parallel.workers import ReadsLocalFiles
-
-if TYPE_CHECKING:
-    from tensorzip.codec.model.record import StoredModel
 
 Lost = list[tuple[Box, str]]
 """The bricks that could not be decoded, each with the cause."""
@@ -27,22 +25,24 @@ Lost = list[tuple[Box, str]]
 
 @dataclass(frozen=True)
 class StoredBrick:
-    """What one brick's samples come from. A record or a model that is lost is None."""
+    """What one brick's samples come from. A record that is lost is None."""
 
     box: Box
     record: Location | None
-    model: "StoredModel | None" = None
+    model: LazyModel | None = None
     model_box: Box = ()
 
     def decode(self, variable: Variable, box: Box, outs: Planes) -> None:
         """Write the samples of `box`, which lies inside the brick, to `outs`."""
-        model = self.model
+        model = self.model.load() if self.model else None
+        if isinstance(model, str):
+            raise DamagedError("a record is missing or damaged")
         values = model.planes(variable, shifted(box, self.model_box)) if model else None
         if model and values and not model.has_bricks:
             fills = storable_fills(variable.fill_values, variable.dtype)
             for plane, extrema, out in zip(values, model.extrema, outs, strict=True):
                 to_samples(plane, extrema, fills, out)
-        elif self.record is None or (self.model_box and not model):
+        elif self.record is None:
             raise DamagedError("a record is missing or damaged")
         else:
             shapes = tuple(map(box_shape, variable.plane_boxes(self.box)))

@@ -1,11 +1,11 @@
 """Decoding any region of one variable, brick by brick."""
 
 import itertools
-import threading
-from collections import OrderedDict, deque
+from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 from tensorzip.container import gaps, records
@@ -14,8 +14,9 @@ from tensorzip.container.reader import SALVAGE_HINT, Container
 from tensorzip.container.records import Key, Location
 from tensorzip.core.dataset import BoxWriter, Planes, SharedWriter, Slab, Variable
 from tensorzip.core.notation import region_text
-from tensorzip.core.regions import Box, Grid, Region, Shape, bounding_box, box_shape, boxes_between
+from tensorzip.core.regions import Box, Grid, Region, Shape, bounding_box, boxes_between
 from tensorzip.decoder import cell_strips
+from tensorzip.decoder.models import LazyModel, Models, read_model
 from tensorzip.decoder.outputs import Layer, Output, Piece, views
 from tensorzip.decoder.tasks import DecodeTask, Lost, StoredBrick, StripTask
 from tensorzip.errors import DamagedError
@@ -23,8 +24,6 @@ from tensorzip.parallel.workers import Workers
 
 if TYPE_CHECKING:
     from tensorzip.codec.model.record import StoredModel
-
-CACHED_MODELS = 4
 
 
 @dataclass(frozen=True)
@@ -52,11 +51,12 @@ class VariableDecoder:
     ) -> None:
         """With `losses`, damage is listed there, not raised. `ranks` and `blocks` trim models."""
         self.variable, self._index, self._locate = variable, index, locate
-        self._workers, self._losses, self._preview = workers, losses, (ranks, blocks)
+        self._workers, self._losses = workers, losses
         self._bricks, self._may_move = partition.bricks(variable.shape), partition.may_move
         self.model_grid = partition.models(variable.shape) if partition.model else None
-        self._models: OrderedDict[int, StoredModel | str] = OrderedDict()
-        self._lock = threading.Lock()
+        self._models = Models(
+            partial(read_model, variable, index, self.model_grid, locate, (ranks, blocks))
+        )
         self.has_labels = False
         """Downsampling then picks samples, and does not average them."""
 
@@ -142,40 +142,22 @@ class VariableDecoder:
         """Decode every record and keep nothing, in time that the file's size bounds."""
         has_bricks = self.model_grid is None
         if self.model_grid:
-            for number in self._found(container, records.MODEL, self.model_grid):
-                try:
-                    has_bricks |= self.model(number).has_bricks
-                except DamagedError as error:
-                    self._lose(self.model_grid.box(number), str(error))
+            numbers = self._found(container, records.MODEL, self.model_grid)
+            models = self._workers.local().map(LazyModel.load, (self._models[n] for n in numbers))
+            for number, model in zip(numbers, models, strict=True):
+                if isinstance(model, str):
+                    self._lose(self.model_grid.box(number), model)
+                else:
+                    has_bricks |= model.has_bricks
         if has_bricks or container.location(Key(records.BRICK, self._index)):
             boxes = map(self._bricks.box, self._found(container, records.BRICK, self._bricks))
             for _ in self.pieces(list(boxes)):
                 pass
 
     def model(self, number: int) -> "StoredModel":
-        with self._lock:
-            if number not in self._models:
-                try:
-                    self._models[number] = self._read_model(number)
-                except DamagedError as error:
-                    self._models[number] = str(error)  # Or each of its bricks would try again.
-                if len(self._models) > CACHED_MODELS:
-                    self._models.popitem(last=False)
-            self._models.move_to_end(number)
-            if isinstance(model := self._models[number], str):
-                raise DamagedError(model)
-            return model
-
-    def _read_model(self, number: int) -> "StoredModel":
-        from tensorzip.codec.model.record import parse_model
-
-        assert self.model_grid is not None
-        record = self._locate(Key(records.MODEL, self._index, number))
-        if record is None:
-            raise DamagedError("a record is missing")
-        shape = box_shape(self.model_grid.box(number))
-        model = parse_model(record.read(), self.variable, shape, record.version)
-        return model.preview(*self._preview)
+        if isinstance(model := self._models[number].load(), str):
+            raise DamagedError(model)
+        return model
 
     def _found(self, container: Container, kind: int, grid: Grid) -> list[int]:
         numbers = container.numbers(kind, self._index, grid.count)
@@ -237,7 +219,5 @@ class VariableDecoder:
         record = self._locate(Key(records.BRICK, self._index, number))
         if self.model_grid is None:
             return StoredBrick(box, record)
-        model_number, model = next(self.model_grid.touching(box)), None
-        with suppress(DamagedError):
-            model = self.model(model_number)
-        return StoredBrick(box, record, model, self.model_grid.box(model_number))
+        model = next(self.model_grid.touching(box))
+        return StoredBrick(box, record, self._models[model], self.model_grid.box(model))

@@ -31,7 +31,7 @@ USED_ALLOWANCE = 0.97
 GOOD_FORECAST = (0.96, 1.08)
 """A forecast of the allowance within these factors of the measured one is kept."""
 ROUNDS = 8
-CACHED_SAMPLES = 1 << 17
+CACHED_SAMPLES = 1 << 19
 FEWEST_RUNS = 64
 """Bricks are measured together only while that leaves this many tasks."""
 

@@ -1,5 +1,7 @@
 """Files that are encoded with `ranks`."""
 
+import threading
+
 import numpy as np
 import pytest
 from encoder.cases import (
@@ -19,6 +21,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tensorzip
+from tensorzip.codec.model import record
 from tensorzip.encoder import model_coding, model_fitting
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -133,6 +136,17 @@ def test_a_wrong_forecast_of_the_error_costs_neither_quality_nor_size(factor, mo
     finest, ours = (round_trip(array, ranks=6, **each)[1] for each in (FINEST, {}))
     assert_costs_little(ours.psnr, finest.psnr, 2)
     assert len(tensorzip.compress(array, ranks=6)) < 1.03 * size
+
+
+def test_each_tile_is_parsed_once_and_by_a_worker(monkeypatch):
+    monkeypatch.setattr("tensorzip.encoder.partitioning.MODEL_LAYER_BYTES", 1)
+    data = compress(Case((16, 24, 24)).build()[0], ranks=3, tile=8)
+    parse, threads = record.parse_model, []
+    monkeypatch.setattr(
+        record, "parse_model", lambda *given: threads.append(threading.get_ident()) or parse(*given)
+    )
+    tensorzip.decompress(data, threads=2)
+    assert len(threads) == 2 * 3 * 3 and threading.get_ident() not in threads
 
 
 def test_given_widths_stand():

@@ -188,7 +188,7 @@ def test_a_dask_array_stays_on_the_workers(address, traffic, monkeypatch):
     assert remote == tensorzip.compress(lazy.compute(), **options)
 
 
-def test_an_array_that_all_tasks_need_is_sent_once(address, traffic):
+def test_an_array_that_all_tasks_need_is_not_sent_with_each(address, traffic):
     def task(model, index):
         return model[index], os.getpid()
 
@@ -197,6 +197,15 @@ def test_an_array_that_all_tasks_need_is_sent_once(address, traffic):
         values, processes = zip(*workers.map(task, repeat(model), range(20)), strict=True)
     assert values == tuple(range(20)) and len(set(processes)) == 2
     assert traffic["sent"] < 2.1 * model.nbytes
+
+
+def test_arrays_that_come_and_go_are_not_taken_for_each_other(address):
+    def arrays():
+        for number in range(8):
+            yield from [np.full(10_000, number)] * 3
+
+    with cluster_workers(address, 1) as workers:
+        assert list(workers.map(np.max, arrays())) == np.repeat(range(8), 3).tolist()
 
 
 def test_work_in_flight_grows_when_a_worker_joins(address, monkeypatch, tmp_path):
