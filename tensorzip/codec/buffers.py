@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from tensorzip.codec.kernels.memory import address_of
 from tensorzip.core.regions import Shape
 
 CACHE_LINE = 64
@@ -22,7 +23,7 @@ def aligned(shape: Shape, dtype: DTypeLike) -> np.ndarray:
     """An empty array that starts on a cache line, so that no vector of it lies across two."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     block = np.empty(size + CACHE_LINE, np.uint8)
-    start = -block.ctypes.data % CACHE_LINE
+    start = -address_of(block) % CACHE_LINE
     return block[start : start + size].view(dtype).reshape(shape)
 
 
@@ -45,7 +46,7 @@ class _Loan:
         self.__array_interface__: dict[str, Any] = {
             "shape": shape,
             "typestr": dtype.str,
-            "data": (self._block.ctypes.data, False),
+            "data": (address_of(self._block), False),
             "version": 3,
         }
 

@@ -28,8 +28,8 @@ class Distortion(NamedTuple):
     @classmethod
     def of(cls, tables: Iterable[np.ndarray]) -> "Distortion":
         tables = tuple(tables)
-        total = merged(np.hstack(tables))
-        return cls(float(total[SQUARES]), float(total[LARGEST]), int(total[COUNT]), tables)
+        total = merged(np.concatenate(tables, axis=1)).tolist()
+        return cls(total[SQUARES], total[LARGEST], int(total[COUNT]), tables)
 
 
 def total_distortion(parts: Iterable[Distortion]) -> Distortion:
@@ -78,6 +78,8 @@ def no_errors(shape: tuple[int, ...], missing: np.ndarray | None, axis: int | No
 
 def merged(table: np.ndarray) -> np.ndarray:
     """All the columns of a table as one."""
+    if table.shape[1] == 1:
+        return table[:, 0].copy()
     total = table.sum(axis=1)
     total[LARGEST] = table[LARGEST].max()
     return total

@@ -7,9 +7,10 @@ from functools import lru_cache
 import numpy as np
 
 from tensorzip.codec.kernels import arrays, labels, predict
+from tensorzip.codec.kernels.memory import joined
 from tensorzip.codec.streams import new_reader, new_writer
 from tensorzip.core import binary
-from tensorzip.core.binary import Parser, require
+from tensorzip.core.binary import Bytes, Parser, require
 from tensorzip.core.regions import Shape
 from tensorzip.core.versions import Version
 
@@ -39,7 +40,7 @@ def encode_exact(values: np.ndarray) -> bytes:
     return coded if len(coded) <= values.nbytes else bytes([PLAIN]) + binary.samples(values)
 
 
-def decode_exact(data: bytes, shape: Shape, dtype: np.dtype, version: Version) -> np.ndarray:
+def decode_exact(data: Bytes, shape: Shape, dtype: np.dtype, version: Version) -> np.ndarray:
     parser, count = Parser(data), math.prod(shape)
     method = parser.varint(PREDICTED_IN_PALETTE)
     if method in (PLAIN, CONSTANT):
@@ -53,7 +54,7 @@ def decode_exact(data: bytes, shape: Shape, dtype: np.dtype, version: Version) -
         ).reshape(shape)
     palette = _decode_palette(parser, unsigned, count)
     if method == LABELS:
-        indices, reader = np.empty(volume, np.intc), new_reader(parser.rest(), version)
+        indices, reader = np.empty(volume, np.intc), new_reader(parser.view(), version)
         labels.read_labels(reader, indices, len(palette) - 1)
         reader.finish()
     else:
@@ -71,16 +72,14 @@ def least_exact_size(values: np.ndarray) -> float:
         return 0.0
     if values.size <= FEW_SAMPLES:
         return _least_size_of_few(values, steps)
-    places, codes = _probes(values.shape), []
-    for axis in steps:
-        line = [*places[:axis], places[axis] + np.arange(3)[:, None], *places[axis + 1 :]]
-        codes.append(_ordered(values[tuple(line)]))
-    distinct, ranks = np.unique(codes, return_inverse=True)
+    codes = _ordered(values[_probes(values.shape)])
+    distinct = _distinct(codes)
     # Values that recur are coded by their place in a palette.
-    lines = (ranks if 4 * len(distinct) < 3 * ranks.size else np.array(codes)).astype(np.float64)
-    first, second = np.abs(np.diff(lines, 1, 1)[:, 0]), np.abs(np.diff(lines, 2, 1)[:, 0])
-    bits = np.log2(1 + 2 * np.concatenate([first, second])).mean(axis=1).min()
-    return SURE_SHARE * float(bits) * values.size / 8
+    recur = 4 * len(distinct) < 3 * codes.size
+    first, second, third = (distinct.searchsorted(codes) if recur else codes).astype(np.float64)
+    differences = np.array((second - first, (third - second) - (second - first)))
+    bits = min(np.log2(1 + 2 * np.abs(differences)).sum(axis=2).reshape(-1).tolist()) / PROBES
+    return SURE_SHARE * bits * values.size / 8
 
 
 def _least_size_of_few(values: np.ndarray, steps: list[int]) -> float:
@@ -97,9 +96,12 @@ def _least_size_of_few(values: np.ndarray, steps: list[int]) -> float:
 
 
 @lru_cache(64)
-def _probes(shape: Shape) -> list[np.ndarray]:
+def _probes(shape: Shape) -> tuple[np.ndarray, ...]:
+    """An index that gives three neighbours × each axis that has as many × PROBES."""
     random = np.random.default_rng(0)
-    return [random.integers(side - 2 if side > 2 else side, size=PROBES) for side in shape]
+    places = [random.integers(side - 2 if side > 2 else side, size=PROBES) for side in shape]
+    steps = np.arange(3)[:, None, None] * np.eye(len(shape), dtype=int)[np.greater(shape, 2)]
+    return tuple(place + steps[..., axis, None] for axis, place in enumerate(places))
 
 
 def _run_statistics(values: np.ndarray) -> tuple[int, int]:
@@ -112,7 +114,7 @@ def _run_statistics(values: np.ndarray) -> tuple[int, int]:
 
 
 def _encode_varying(codes: np.ndarray, least: int, greatest: int) -> bytes:
-    if len(np.unique(codes.reshape(-1)[:: max(1, codes.size // 64)])) <= 2:
+    if len(set(codes.reshape(-1)[:: max(1, codes.size // 64)].tolist())) <= 2:
         # A mask needs no sorting to find its palette.
         upper = codes == greatest
         if (upper | (codes == least)).all():
@@ -138,13 +140,15 @@ def _encode_varying(codes: np.ndarray, least: int, greatest: int) -> bytes:
             coded = _encode_predicted(indices, len(palette) - 1)
             return bytes([PREDICTED_IN_PALETTE]) + _pack_palette(palette) + coded
     offsets = codes - codes.dtype.type(least)
-    return bytes([PREDICTED]) + binary.varint(least) + _encode_wide(offsets, greatest - least)
+    return joined(
+        bytes([PREDICTED]), binary.varint(least), *_encode_wide(offsets, greatest - least)
+    )
 
 
 def _distinct(codes: np.ndarray) -> np.ndarray:
     """np.unique fills a hash table, which takes many times as long as this."""
     ordered = np.sort(codes, axis=None, kind="stable" if codes.itemsize == 1 else None)
-    return ordered[np.append(True, ordered[1:] != ordered[:-1])]
+    return ordered[np.concatenate(([True], ordered[1:] != ordered[:-1]))]
 
 
 def _is_worth_storing(palette: np.ndarray, count: int) -> bool:
@@ -192,20 +196,20 @@ def _low_bytes(top: int) -> int:
     return max(0, -(-(top.bit_length() - PREDICTED_BITS) // 8))
 
 
-def _encode_wide(values: np.ndarray, top: int) -> bytes:
-    low = _low_bytes(top)
-    head = binary.varint(top)
+def _encode_wide(values: np.ndarray, top: int) -> list[bytes]:
+    low, parts = _low_bytes(top), [binary.varint(top)]
     if low:
-        planes = np.frombuffer(binary.samples(values), np.uint8).reshape(-1, values.itemsize)
-        head += binary.blob(zlib.compress(planes[:, :low].T.tobytes(), 1))
-    return head + _encode_predicted((values >> 8 * low).astype(np.intc), top >> 8 * low)
+        little = np.ascontiguousarray(values, values.dtype.newbyteorder("<"))
+        planes = little.reshape(-1, 1).view(np.uint8)[:, :low].T
+        parts.append(binary.blob(zlib.compress(np.ascontiguousarray(planes).data, 1)))
+    return [*parts, _encode_predicted((values >> 8 * low).astype(np.intc), top >> 8 * low)]
 
 
 def _decode_wide(parser: Parser, shape: Shape, dtype: np.dtype, version: Version) -> np.ndarray:
     top = parser.varint(np.iinfo(dtype).max)
     low = _low_bytes(top)
     size = low * math.prod(shape)
-    planes = binary.inflate(parser.blob(), size) if low else b""
+    planes = binary.inflate(parser.view(parser.varint()), size) if low else b""
     require(len(planes) == size, "low bytes are missing")
     values = _decode_predicted(parser, shape, top >> 8 * low, version).astype(dtype)
     for plane in np.frombuffer(planes, np.uint8).reshape(low, *shape)[::-1]:
@@ -223,13 +227,13 @@ def _encode_predicted(values: np.ndarray, top: int) -> bytes:
     predict.convert(values, weights, top, False)
     writer = new_writer()
     arrays.write_integers(writer, values, "residual")
-    return b"".join(map(binary.signed, weights.reshape(-1).tolist())) + writer.finish()
+    return joined(*map(binary.signed, weights.reshape(-1).tolist()), writer.finish())
 
 
 def _decode_predicted(parser: Parser, shape: Shape, top: int, version: Version) -> np.ndarray:
     taps = len(predict.NEIGHBOURS)
     weights = np.array([parser.signed(LARGEST_WEIGHT) for _ in range(2 * taps)], np.longlong)
-    reader = new_reader(parser.rest(), version)
+    reader = new_reader(parser.view(), version)
     values = arrays.read_integers(reader, shape, "residual")
     reader.finish()
     predict.convert(values, weights.reshape(2, taps), top, True)

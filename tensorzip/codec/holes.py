@@ -16,6 +16,8 @@ SMOOTHING_PASSES = 2
 
 def storable_fills(values: Sequence[float], dtype: np.dtype) -> np.ndarray:
     """The finite fill values that samples of `dtype` can have."""
+    if not len(values):
+        return np.empty(0, dtype)
     if dtype.kind == "f":
         with np.errstate(over="ignore"):
             fills = np.array(values, np.float64).astype(dtype)
@@ -31,6 +33,8 @@ def find_holes(
 ) -> tuple[np.ndarray | None, np.ndarray]:
     """Where the holes are, if there are any, and the minimum and maximum of the other samples."""
     extrema = np.array([values.min(), values.max()])
+    if not len(fills) and not variable.valid_range and all(map(math.isfinite, extrema.tolist())):
+        return None, extrema
     if values.itemsize == 8:
         # Files hold fill values as floats, so each stands for all the integers that round to it.
         fills = fills.astype(np.float64)

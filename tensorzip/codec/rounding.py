@@ -20,7 +20,7 @@ def largest_approximable(dtype: np.dtype) -> float:
 
 def magnitude_of(extrema: np.ndarray) -> float:
     """The largest magnitude among the minima and maxima of one plane or of several."""
-    return max(abs(float(each)) for each in extrema.flat)
+    return float(max(map(abs, extrema.ravel().tolist())))
 
 
 def to_samples(
@@ -34,7 +34,6 @@ def to_samples(
     """Scale and shift, clamp to `extrema`, round, and step off fill values."""
     out = reused(values.shape, extrema.dtype) if out is None else out
     clamped(values, scale, offset, float(extrema[0]), float(extrema[1]), out)
-    inside = fills[(extrema[0] < fills) & (fills < extrema[1])] if len(fills) else fills
-    for fill in np.sort(inside):
+    for fill in np.sort(fills[(extrema[0] < fills) & (fills < extrema[1])]) if len(fills) else ():
         out[out == fill] = np.nextafter(fill, extrema[1]) if extrema.dtype.kind == "f" else fill + 1
     return out

@@ -8,6 +8,7 @@ import numpy as np
 from tensorzip.codec.kernels.ans import FixedTables
 from tensorzip.codec.kernels.entropy import Reader, Writer
 from tensorzip.codec.kernels.tables import PRIORS_SHAPE, Priors
+from tensorzip.core.binary import Bytes
 from tensorzip.core.versions import CURRENT, Version
 
 PRIORS_FOLDER = Path(__file__).with_name("kernels")
@@ -18,7 +19,7 @@ def new_writer(lifted: bool = False) -> Writer:
     return Writer(load_priors(CURRENT.lifted_priors if lifted else CURRENT.priors))
 
 
-def new_reader(data: bytes, version: Version, lifted: bool = False) -> Reader:
+def new_reader(data: Bytes, version: Version, lifted: bool = False) -> Reader:
     return Reader(data, load_priors(version.lifted_priors if lifted else version.priors))
 
 

@@ -4,10 +4,10 @@ import os
 import zlib
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import BinaryIO, NamedTuple, Self
+from typing import BinaryIO, NamedTuple, Self, TypeVar
 
 from tensorzip.core import limits
-from tensorzip.core.binary import VARINT_BYTES, Parser, varints
+from tensorzip.core.binary import VARINT_BYTES, Bytes, Parser, varints
 from tensorzip.core.versions import CURRENT, MAGIC, START_BYTES, VERSIONS, Version
 from tensorzip.errors import DamagedError, NewerVersionError, NotTzpError
 from tensorzip.storage.ranges import RangeReader
@@ -22,6 +22,7 @@ OPTIONAL = 64
 
 Origin = bytes | str | os.PathLike[str] | RangeReader
 """A file's bytes, its path, or what fetches parts of it."""
+B = TypeVar("B", bytes, memoryview)
 
 
 class Key(NamedTuple):
@@ -43,7 +44,7 @@ def record_parts(key: Key, payload: bytes, version: Version = CURRENT) -> tuple[
     return head, payload, checksum.to_bytes(CHECKSUM_BYTES, "little")
 
 
-def parse_head(data: bytes) -> tuple[Key, int, int]:
+def parse_head(data: Bytes) -> tuple[Key, int, int]:
     """From a record's first bytes: its key, where its payload starts, and its whole size."""
     parser = Parser(data)
     if data[: len(MARKER)] != MARKER:
@@ -54,7 +55,7 @@ def parse_head(data: bytes) -> tuple[Key, int, int]:
     return key, parser.position, parser.position + length + CHECKSUM_BYTES
 
 
-def unpack_record(data: bytes, version: Version, expected: Key | None = None) -> tuple[Key, bytes]:
+def unpack_record(data: B, version: Version, expected: Key | None = None) -> tuple[Key, B]:
     if _checksum(memoryview(data)[:-CHECKSUM_BYTES], version) != data[-CHECKSUM_BYTES:]:
         raise DamagedError("a checksum does not match")
     key, start, size = parse_head(data)
@@ -114,7 +115,7 @@ def _is_newer(start: bytes) -> bool:
     return start[:-1] == MAGIC and start[-1] > CURRENT.number
 
 
-def _checksum(body: bytes | memoryview, version: Version) -> bytes:
+def _checksum(body: Bytes, version: Version) -> bytes:
     return zlib.crc32(body, version.checksum_seed).to_bytes(CHECKSUM_BYTES, "little")
 
 
@@ -141,6 +142,10 @@ class Location:
     def read(self) -> bytes:
         """The payload, once its checksum has passed."""
         return unpack_record(self._record(), self.version, self.key)[1]
+
+    def view(self) -> memoryview:
+        """The same with no copy."""
+        return unpack_record(memoryview(self._record()), self.version, self.key)[1]
 
     def self_contained(self) -> Self:
         """The record alone, which is cheap to send to another process."""

@@ -1,5 +1,6 @@
 """The primitives that the format is made of. Everything is little-endian."""
 
+import math
 import struct
 import zlib
 from collections.abc import Iterable
@@ -9,6 +10,7 @@ import numpy as np
 from tensorzip.errors import DamagedError
 
 VARINT_BYTES = 10
+Bytes = bytes | memoryview
 
 
 def varint(value: int) -> bytes:
@@ -33,7 +35,7 @@ def real(value: float) -> bytes:
 
 
 def blob(data: bytes) -> bytes:
-    return varint(len(data)) + data
+    return b"".join((varint(len(data)), data))  # Unlike +, it copies a long one without the GIL.
 
 
 def text(value: str) -> bytes:
@@ -50,7 +52,7 @@ def require(condition: object, problem: str) -> None:
         raise DamagedError(f"invalid content: {problem}")
 
 
-def inflate(data: bytes, most: int) -> bytes:
+def inflate(data: Bytes, most: int) -> bytes:
     """A whole zlib stream that holds no more than `most` bytes."""
     inflater = zlib.decompressobj()
     try:
@@ -64,7 +66,7 @@ def inflate(data: bytes, most: int) -> bytes:
 class Parser:
     """Reads the primitives in order, and raises DamagedError where the bytes run out."""
 
-    def __init__(self, data: bytes) -> None:
+    def __init__(self, data: Bytes) -> None:
         self._data = data
         self.position = 0
 
@@ -72,10 +74,15 @@ class Parser:
     def remaining(self) -> int:
         return len(self._data) - self.position
 
+    def view(self, count: int | None = None) -> memoryview:
+        """So many bytes or the rest, with no copy."""
+        start = self.position
+        require(count is None or count <= self.remaining, "a field runs past the end")
+        self.position = len(self._data) if count is None else start + count
+        return memoryview(self._data)[start : self.position]
+
     def take(self, count: int) -> bytes:
-        require(count <= self.remaining, "a field runs past the end")
-        self.position += count
-        return self._data[self.position - count : self.position]
+        return self.view(count).tobytes()
 
     def rest(self) -> bytes:
         return self.take(self.remaining)
@@ -99,7 +106,7 @@ class Parser:
 
     def finite(self) -> float:
         value = self.real()
-        require(np.isfinite(value), "a number is not finite")
+        require(math.isfinite(value), "a number is not finite")
         return value
 
     def blob(self) -> bytes:
@@ -112,6 +119,6 @@ class Parser:
             raise DamagedError("invalid content: a name is not UTF-8") from error
 
     def samples(self, dtype: np.dtype, count: int) -> np.ndarray:
-        return np.frombuffer(self.take(count * dtype.itemsize), dtype.newbyteorder("<")).astype(
+        return np.frombuffer(self.view(count * dtype.itemsize), dtype.newbyteorder("<")).astype(
             dtype
         )

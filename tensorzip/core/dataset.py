@@ -92,6 +92,8 @@ class Variable:
 
     def plane_boxes(self, box: Box) -> tuple[Box, ...]:
         """The part of each plane that covers `box` of the first plane."""
+        if not self.colour:
+            return (box,)
         return tuple(
             tuple(slice(s.start // n, -(-s.stop // n)) for s, n in zip(box, steps, strict=True))
             for steps in self.plane_steps

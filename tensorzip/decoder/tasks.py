@@ -48,7 +48,7 @@ class StoredBrick:
             shapes = tuple(map(box_shape, variable.plane_boxes(self.box)))
             boxes = variable.plane_boxes(shifted(box, self.box))
             request = BrickRequest(variable, self.record.version, shapes, boxes, outs, values)
-            read_brick(self.record.read(), request)
+            read_brick(self.record.view(), request)
 
 
 @dataclass(frozen=True)

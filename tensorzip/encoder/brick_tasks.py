@@ -24,6 +24,7 @@ STEP_FOR_RMSE = {"trellis": 3.05, "rounding": 3.65, "grid": 3.65}
 """The nominal step that gives noisy data an RMSE of 1, for each quantiser."""
 MOST_COARSENING = 1.8
 """Smooth data may take a step this many times as large, since it then still has less error."""
+_FACTORS = np.geomspace(0.8, MOST_COARSENING, 12)
 AIM = {True: 0.91, False: 0.98}
 """The share of the allowed squared error to aim at, where each slice must keep to it and where
 only the whole plane must. The errors of a brick's slices scatter by about a tenth."""
@@ -98,7 +99,7 @@ def _step_for(plan: TilePlan, usual: float, squared_error: float) -> float:
     """The step at which the plan forecasts this error, which noise has at 1 at the `usual` step."""
     if not plan.tiles:
         return usual
-    samples, factors = plan.samples, np.geomspace(0.8, MOST_COARSENING, 12)
+    samples, factors = plan.samples, _FACTORS
     size = sum(plane.size for plane in samples.planes)
     holes = sum(np.count_nonzero(each) for each in samples.holes if each is not None)
     # Holes are filled smoothly, so most of the error falls on the other samples.

@@ -16,7 +16,7 @@ from tensorzip.core.regions import Box, Shape, box_shape
 from tensorzip.errors import InputError
 from tensorzip.storage.files import reserve
 
-WINDOW_BYTES = 256 << 10
+WINDOW_BYTES = 512 << 10
 """What is read at once to pick a box's samples from, so that it stays in the cache."""
 CALL_BYTES = 8 << 10
 """A read costs about as much as copying this many bytes more."""

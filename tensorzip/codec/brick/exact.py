@@ -2,6 +2,7 @@
 
 from tensorzip.codec.brick.request import BrickRequest
 from tensorzip.codec.exact import decode_exact, encode_exact
+from tensorzip.codec.kernels.memory import joined
 from tensorzip.core import binary
 from tensorzip.core.binary import Parser
 from tensorzip.core.dataset import Planes
@@ -10,7 +11,7 @@ METHOD = 0
 
 
 def write(planes: Planes) -> bytes:
-    return bytes([METHOD]) + pack(planes)
+    return joined(bytes([METHOD]), pack(planes))
 
 
 def pack(planes: Planes) -> bytes:
@@ -19,4 +20,6 @@ def pack(planes: Planes) -> bytes:
 
 def read(parser: Parser, request: BrickRequest) -> None:
     for shape, box, out in zip(request.shapes, request.boxes, request.outs, strict=True):
-        out[...] = decode_exact(parser.blob(), shape, out.dtype, request.version)[box]
+        out[...] = decode_exact(parser.view(parser.varint()), shape, out.dtype, request.version)[
+            box
+        ]

@@ -17,7 +17,7 @@ def pack_exceptions(plane: np.ndarray, indices: np.ndarray) -> bytes:
     """`indices` are flat and rising."""
     if not len(indices):
         return b""
-    gaps = np.diff(indices, prepend=-1) - 1
+    gaps = indices - np.concatenate(([0], indices[:-1] + 1))
     values = plane[np.unravel_index(indices, plane.shape)]
     writer = new_writer()
     write_integers(writer, gaps, "scalar")
@@ -36,6 +36,9 @@ def restore_exceptions(
     indices = np.cumsum(gaps + 1, dtype=np.int64) - 1
     require(gaps.min() >= 0 and indices[-1] < size, "an exception lies outside its brick")
     values = decode_exact(parser.rest(), (count,), out.dtype, version)
+    if out.shape == shape:
+        out[np.unravel_index(indices, shape)] = values
+        return
     places = np.array(np.unravel_index(indices, shape)) - [[side.start] for side in box]
     inside = ((places >= 0) & (places < np.array(out.shape)[:, None])).all(axis=0)
     out[tuple(places[:, inside])] = values[inside]

@@ -88,7 +88,7 @@ class BrickHeader:
         flags |= RESTORED * any(self.restorations)
         parts = [
             bytes([flags | CORRECTED * bool(self.tolerance)]),
-            binary.samples(np.column_stack([self.extrema, self.centres])),
+            binary.samples(np.concatenate([self.extrema, self.centres[:, None]], 1)),
         ]
         if self.step_code is not None:
             parts.append(binary.signed(self.step_code))
@@ -111,7 +111,8 @@ class BrickHeader:
         is_plain = has_step and not flags & (DOUBLE | SCALED)
         require(is_plain or not flags & RESTORED, "a filter on a brick that can have none")
         rows = parser.samples(variable.dtype, 3 * len(variable.plane_steps)).reshape(-1, 3)
-        require(np.isfinite(rows).all() and (rows[:, 0] <= rows[:, 1]).all(), "a brick's range")
+        for row in rows.tolist():
+            require(all(map(math.isfinite, row)) and row[0] <= row[1], "a brick's range")
         return cls(
             rows[:, :2],
             rows[:, 2],

@@ -13,7 +13,7 @@ from tensorzip.codec.brick import (
     tiles,
 )
 from tensorzip.codec.brick.request import BrickRequest
-from tensorzip.core.binary import Parser
+from tensorzip.core.binary import Bytes, Parser
 from tensorzip.errors import NewerVersionError
 
 METHODS: dict[int, Callable[[Parser, BrickRequest], None]] = {
@@ -28,7 +28,7 @@ METHODS: dict[int, Callable[[Parser, BrickRequest], None]] = {
 }
 
 
-def read_brick(data: bytes, request: BrickRequest) -> None:
+def read_brick(data: Bytes, request: BrickRequest) -> None:
     parser = Parser(data)
     method = parser.varint()
     if method >= request.version.brick_methods:

@@ -104,9 +104,9 @@ class _ScaledPlane:
         """First the samples that are too far off, and then those that the RMSE has no room for."""
         np.clip(values, float(self._extrema[0]), float(self._extrema[1]), out=values)
         suspects = np.flatnonzero(self._suspects(values, errors, drift))
-        found = np.union1d(self._forced, suspects[self._are_wrong(suspects, values, drift)])
+        found = _union(self._forced, suspects[self._are_wrong(suspects, values, drift)])
         errors.reshape(-1)[found] = 0
-        return np.union1d(found, self._over_rmse(errors))
+        return _union(found, self._over_rmse(errors))
 
     def _scaling(self) -> Scaling:
         """The scales are the RMSE to aim at, before any rounding to whole numbers."""
@@ -189,7 +189,8 @@ class _ScaledPlane:
         if forced is not None:
             np.copyto(values, 0, where=forced)
         if (some := subsample(values, either(self._holes, forced))).size:
-            low, high = np.quantile(some, (0.002, 0.998), method="nearest").astype(np.float64)
+            places = [round(share * (some.size - 1)) for share in (0.002, 0.998)]
+            low, high = np.sort(some)[places].astype(np.float64)
             reach = OUTLIER_GAP * max(high - low, 8 * PEAK_FACTOR)
             if values.min() < low - reach or values.max() > high + reach:
                 forced = either(forced, (values < low - reach) | (values > high + reach))
@@ -245,8 +246,8 @@ class _ScaledPlane:
         originals = self._samples[places].astype(np.float64)
         limits = np.broadcast_to(self._limits, self._shape)[places] * (1 - 1e-6)
         wrong = np.zeros(len(indices), bool)
-        for side in (-1, 1):
-            moved = values[places] + side * self._margins(values.dtype, drift)[slices]
+        found, margins = values[places], self._margins(values.dtype, drift)[slices]
+        for moved in (found - margins, found + margins):
             decoded = to_samples(moved, self._extrema, self._fills).astype(np.float64)
             wrong |= (np.abs(decoded - originals) > limits) | ((decoded == 0) != (originals == 0))
             for sign, lacking in self._lacking_signs.items():
@@ -285,6 +286,13 @@ def _without_zeros(scales: np.ndarray) -> np.ndarray:
         if len(known)
         else np.ones(len(scales))
     )
+
+
+def _union(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Neither has an index twice, and `first` rises. Usually one of them is empty."""
+    if not len(second):
+        return first
+    return np.union1d(first, second) if len(first) else np.sort(second)
 
 
 def either(first: np.ndarray | None, second: np.ndarray | None) -> np.ndarray | None:

@@ -19,6 +19,7 @@ from tensorzip.codec.folding import folded_shape
 from tensorzip.codec.holes import restore_holes, storable_fills
 from tensorzip.codec.kernels.arrays import read_integers, write_integers
 from tensorzip.codec.kernels.entropy import Reader, Writer
+from tensorzip.codec.kernels.memory import joined
 from tensorzip.codec.rounding import magnitude_of, to_samples
 from tensorzip.codec.streams import new_reader, new_writer
 from tensorzip.core.binary import Parser
@@ -69,13 +70,15 @@ def write(
         spare = None if samples.has_guarantee or not values.flags.c_contiguous else values
         errors.append(errors_of(plane, decoded, holes, header.work, spare))
         exceptions = samples.exceptions(index, values, errors[-1], drift)
-        if header.tolerance:
+        if header.tolerance and len(parameters.fills):
             nudged = nudged_too_far(plane, values, extrema, parameters.fills, bound)
             exceptions = np.union1d(exceptions, nudged)
         errors[-1].reshape(-1)[exceptions] = 0
         header.exceptions.append(pack_exceptions(plane, exceptions))
     stream = writer.finish() if writer else b""
-    coded = CodedBrick(bytes([method]) + header.pack() + body + stream, samples.distortion(errors))
+    coded = CodedBrick(
+        joined(bytes([method]), header.pack(), body, stream), samples.distortion(errors)
+    )
     if parameters.bound is not None and not coded.distortion.largest <= parameters.bound:
         return samples.exact
     return samples.or_exact(coded)
@@ -83,7 +86,7 @@ def write(
 
 def open_stream(parser: Parser, header: BrickHeader, request: BrickRequest) -> Reader | None:
     """The stream of a brick in which it holds only the corrections, if there are any."""
-    return new_reader(parser.rest(), request.version) if header.tolerance else None
+    return new_reader(parser.view(), request.version) if header.tolerance else None
 
 
 def read(

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import reduce
 from itertools import repeat
 from typing import NamedTuple
 
@@ -141,7 +142,7 @@ class TilePlan:
 
     @cached_property
     def size_counts(self) -> np.ndarray:
-        return np.sum([size_histogram(each.cores) for each in self.tiles], axis=0)
+        return reduce(np.add, (size_histogram(each.cores) for each in self.tiles))
 
     def leeway(self, index: int, values: np.ndarray, box: Box) -> np.ndarray | None:
         """Holes may take any value, and samples at the minimum or maximum any beyond it."""
@@ -192,7 +193,7 @@ def write(plan: TilePlan, log_step: float) -> CodedBrick:
 def read(parser: Parser, request: BrickRequest) -> None:
     require(math.prod(request.shapes[0]) <= limits.BRICK_SAMPLES, "plain tiles in a large brick")
     header = BrickHeader.parse(parser, request, has_step=True)
-    reader = new_reader(parser.rest(), request.version)
+    reader = new_reader(parser.view(), request.version)
     needed = needed_boxes(header, request)
     planes = list(map(_read_plane, repeat(reader), request.shapes, needed, repeat(header)))
     finish_reading(planes, needed, header, reader, request)

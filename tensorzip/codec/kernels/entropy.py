@@ -8,7 +8,9 @@ gets; it marks itself damaged and carries on with values that are in range.
 
 import cython
 import numpy as np
-from cython import bint, cast, p_int, p_uchar, pointer, uint, ulonglong
+from cython import bint, cast, p_char, p_int, p_uchar, pointer, uint, ulonglong
+from cython.cimports.cpython.buffer import PyBUF_READ
+from cython.cimports.cpython.memoryview import PyMemoryView_FromMemory
 from cython.cimports.libc.stdlib import free, malloc, realloc
 from cython.cimports.libc.string import memcpy
 from cython.cimports.tensorzip.codec.kernels.entropy import (
@@ -36,7 +38,8 @@ from cython.cimports.tensorzip.codec.kernels.tables import (
     refresh,
 )
 
-from tensorzip.core.binary import Parser, require, varint
+from tensorzip.codec.kernels.memory import joined
+from tensorzip.core.binary import Bytes, Parser, require, varint
 
 # While priors are trained, all writers count their symbols in this array (tables × symbols).
 TALLY: object = None
@@ -165,9 +168,10 @@ def _count(table: pointer[Table], symbol: cython.int) -> bint:
 
 @cython.cfunc
 def _new_tables(priors: Priors) -> pointer[Table]:
-    tables = cast(pointer[Table], malloc(TABLES * cython.sizeof(Table)))
-    if tables != cython.NULL:
-        memcpy(tables, priors.tables, TABLES * cython.sizeof(Table))
+    with cython.nogil:
+        tables = cast(pointer[Table], malloc(TABLES * cython.sizeof(Table)))
+        if tables != cython.NULL:
+            memcpy(tables, priors.tables, TABLES * cython.sizeof(Table))
     return tables
 
 
@@ -268,7 +272,8 @@ class Writer:
         head = varint(self.count + 1 - at) + (cast(object, waiting) << 40 | state).to_bytes(
             10, "little"
         )
-        return head + out[at:].tobytes() + self.raw[: (self.raw_bits + 7) >> 3]
+        raw = PyMemoryView_FromMemory(cast(p_char, self.raw), (self.raw_bits + 7) >> 3, PyBUF_READ)
+        return joined(head, out[at:], raw)
 
 
 @cython.cfunc
@@ -349,12 +354,12 @@ def _get_number(cursor: pointer[Cursor], table: pointer[Table]) -> uint:
 
 @cython.cclass
 class Reader:
-    def __init__(self, data: bytes, priors: Priors) -> None:
+    def __init__(self, data: Bytes, priors: Priors) -> None:
         parser = Parser(data)
         words, start = parser.varint(), parser.position
         raw_start = start + 10 + 2 * words
         require(raw_start <= len(data), "a coded stream is shorter than it says")
-        self.data = data + bytes(16)  # Reads run a little ahead.
+        self.data = joined(data, bytes(16))  # Reads run a little ahead.
         base: p_uchar = self.data
         self.cursor.state = int.from_bytes(data[start : start + 5], "little")
         self.cursor.waiting = int.from_bytes(data[start + 5 : start + 10], "little")

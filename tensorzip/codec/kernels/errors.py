@@ -34,6 +34,8 @@ def error_sums(errors: cython.floating[:, :, ::1], factor: cython.double) -> np.
                 continue
             for i in range(length):
                 _add_run(rows + i * inner, inner, factor, squares + i, sums + i, largest + i)
+    if lanes == 1:
+        return table.base
     parts = np.asarray(table).reshape(3, length, lanes)
     return np.vstack([parts[:2].sum(axis=2), parts[2].max(axis=1)])
 

@@ -9,6 +9,7 @@ import numpy as np
 from cython import cast
 
 from tensorzip.codec.buffers import aligned
+from tensorzip.codec.kernels.memory import address_of
 
 _spare = threading.local()
 
@@ -32,7 +33,7 @@ class Scratch:
         elif len(self.owners[self.taken]) < size:
             self.owners[self.taken] = aligned((size,), np.uint8)
         self.taken += 1
-        return cast(cython.p_void, cast(cython.size_t, self.owners[self.taken - 1].ctypes.data))
+        return cast(cython.p_void, cast(cython.size_t, address_of(self.owners[self.taken - 1])))
 
     def __del__(self) -> None:
         _spare.owners = self.owners

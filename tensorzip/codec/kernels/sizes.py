@@ -4,6 +4,7 @@
 
 import cython
 import numpy as np
+from cython.cimports.libc.string import memset
 from cython.cimports.tensorzip.codec.kernels.fibres import FloatBits
 
 BINS = 512
@@ -17,10 +18,15 @@ def size_histogram(values: cython.floating[::1], stride: cython.int = 1) -> np.n
     Each value that `stride` picks stands for that many.
     """
     # Four sets of counters, so that neighbours of one size do not wait for each other.
-    counts: cython.int[:, ::1] = np.zeros((4, BINS), np.intc)
+    counts = cython.declare(cython.int[4][512])
     square = cython.declare(FloatBits)
+    total = np.empty(BINS)
+    sums: cython.double[::1] = total
     with cython.nogil:
+        memset(counts, 0, cython.sizeof(counts))
         for i in range((values.shape[0] + stride - 1) // stride):
             square.value = values[i * stride] * values[i * stride]
-            counts[i & 3, (square.bits >> 22) & 511] += 1
-    return np.full(4, float(stride)) @ np.asarray(counts)
+            counts[i & 3][(square.bits >> 22) & 511] += 1
+        for i in range(512):
+            sums[i] = (counts[0][i] + counts[1][i] + counts[2][i] + counts[3][i]) * stride
+    return total

@@ -36,6 +36,7 @@ from cython.cimports.tensorzip.codec.kernels.tables import PLACE, SPLIT
 from cython.cimports.tensorzip.codec.kernels.tile_coding import TileCoder
 
 from tensorzip.codec.buffers import reused
+from tensorzip.codec.kernels.memory import address_of
 from tensorzip.core.regions import box_shape, whole
 
 
@@ -173,7 +174,7 @@ def _new_coder(
     memset(cython.address(coder), 0, cython.sizeof(TileCoder))
     coder.canvas = new_canvas(scratch, shape, box)
     count = max(volume(cython.address(coder.canvas.brick)), MAX_SIDE * MAX_SIDE)
-    coder.output = cast(cython.p_void, cast(cython.size_t, output.ctypes.data))
+    coder.output = cast(cython.p_void, cast(cython.size_t, address_of(output)))
     coder.spare = scratch.take(count, output.itemsize)
     coder.coding = new_coding(scratch, count, step, passes)
     return coder

@@ -1,0 +1,35 @@
+# cython: boundscheck=False, wraparound=False, cdivision=True, infer_types=True
+# cython: legacy_implicit_noexcept=True, initializedcheck=False
+"""Addresses and copies, for which Python's own ways would hold the GIL far longer."""
+
+from typing import Any
+
+import cython
+from cython import cast
+from cython.cimports.cpython.bytes import PyBytes_AS_STRING, PyBytes_FromStringAndSize
+from cython.cimports.cpython.memoryview import PyMemoryView_GET_BUFFER
+from cython.cimports.libc.string import memcpy
+
+LONG_COPY = cython.declare(cython.const[cython.int], 1 << 15)
+
+
+def address_of(array: Any) -> int:
+    """Where an array's first sample lies."""
+    view = memoryview(array)
+    return cast(cython.size_t, PyMemoryView_GET_BUFFER(view).buf)
+
+
+def joined(*parts: Any) -> bytes:
+    """Like `b"".join(parts)`, for bytes and contiguous arrays."""
+    views = [memoryview(each).cast("B") for each in parts]
+    result = PyBytes_FromStringAndSize(cython.NULL, sum(map(len, views)))
+    at: cython.p_char = PyBytes_AS_STRING(result)
+    for view in views:
+        part = PyMemoryView_GET_BUFFER(view)
+        if part.len < LONG_COPY:
+            memcpy(at, part.buf, part.len)
+        else:
+            with cython.nogil:
+                memcpy(at, part.buf, part.len)
+        at += part.len
+    return result
