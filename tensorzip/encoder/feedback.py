@@ -6,8 +6,11 @@ depends on the forecasts alone, so the bytes do not depend on the number of thre
 are held back until the total is known, and some are coded again if it misses its window.
 """
 
+import io
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from functools import partial
 from itertools import repeat
 from typing import IO, NamedTuple
 
@@ -18,6 +21,7 @@ from tensorzip.codec.brick.forecast import LOG_STEPS
 from tensorzip.codec.brick.motion import plan_brick
 from tensorzip.codec.brick.samples import BrickSamples, CodedBrick, CodingParameters
 from tensorzip.codec.distortion import Distortion
+from tensorzip.core.caching import cached_property
 from tensorzip.encoder.balance import REACH, Balance
 from tensorzip.encoder.brick_set import BrickSet
 from tensorzip.encoder.budget import Budget
@@ -53,20 +57,18 @@ def with_feedback(
     share = max(HELD_SHARE, HELD_BYTES / steering.expected_bytes)
     first_held = min(steering.first_of_last(share), count - LEAST_LAG)
     spent, held = 0.0, list[_Held]()
-    with tempfile.SpooledTemporaryFile(HELD_BYTES) as file:
+    with _Store() as store:
         for number, coded in enumerate(coder.code(range(count), steering.steps(), steering.lag)):
             steering.costs.append(cost := budget.cost(number, coded))
             bricks.on_coded(number + 1)
             if held or number >= first_held or spent + cost > (1 - HELD_SHARE) * budget.high:
-                held.append(_held(coded, file))
+                held.append(store.hold(coded))
             else:
                 spent += cost
                 yield coded
-        tail = _Tail(steering, held, file)
+        tail = _Tail(steering, held, store)
         tail.settle(budget.low - spent, budget.high - spent, aim - spent)
-        for distortion, start, size in tail.coded:
-            file.seek(start)
-            yield CodedBrick(file.read(size), distortion)
+        yield from (CodedBrick(read(), distortion) for distortion, read in tail.coded)
 
 
 class _Coder(NamedTuple):
@@ -170,19 +172,38 @@ def _values_at(curves: np.ndarray, log_step: float) -> np.ndarray:
 
 class _Held(NamedTuple):
     distortion: Distortion
-    start: int
-    size: int
+    read: Callable[[], bytes]
 
 
-def _held(coded: CodedBrick, file: IO[bytes]) -> _Held:
-    return _Held(coded.distortion, file.tell(), file.write(coded.data))
+class _Store(ExitStack):
+    """Keeps coded bricks in memory, and beyond HELD_BYTES in a temporary file."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._room = HELD_BYTES
+
+    def hold(self, coded: CodedBrick) -> _Held:
+        self._room -= len(coded.data)
+        if self._room >= 0:
+            return _Held(coded.distortion, lambda: coded.data)
+        start = self._file.seek(0, io.SEEK_END)
+        return _Held(coded.distortion, partial(self._read, start, self._file.write(coded.data)))
+
+    @cached_property
+    def _file(self) -> IO[bytes]:
+        return self.enter_context(tempfile.TemporaryFile())
+
+    def _read(self, start: int, size: int) -> bytes:
+        self._file.seek(start)
+        return self._file.read(size)
 
 
 class _Tail(Balance[_Held]):
-    """The last bricks, whose bytes wait in `file`."""
+    """The last bricks, whose bytes wait in `store`."""
 
-    def __init__(self, steering: _Steering, held: list[_Held], file: IO[bytes]) -> None:
-        self._first, self._coder, self._file = len(steering.costs) - len(held), steering.coder, file
+    def __init__(self, steering: _Steering, held: list[_Held], store: _Store) -> None:
+        self._first = len(steering.costs) - len(held)
+        self._coder, self._store = steering.coder, store
         super().__init__(steering.budget, steering.curves[self._first :], held)
         self._costs[:] = steering.costs[self._first :]
         log_steps = np.array(steering.log_steps[self._first :])
@@ -196,5 +217,5 @@ class _Tail(Balance[_Held]):
         numbers = [self._first + index for index in chosen]
         steps = log_step + self._offsets[list(chosen)]
         for index, coded in zip(chosen, self._coder.code(numbers, steps.tolist()), strict=True):
-            self.coded[index] = _held(coded, self._file)
+            self.coded[index] = self._store.hold(coded)
             self._costs[index] = self._budget.cost(self._first + index, coded)

@@ -12,6 +12,7 @@ from io import FileIO
 
 import numpy as np
 
+from tensorzip.core.caching import cached_property
 from tensorzip.core.regions import Box, Shape, box_shape
 from tensorzip.errors import InputError
 from tensorzip.storage.files import reserve
@@ -70,7 +71,7 @@ class FileArray:
     def opened(self, mode: str = "r") -> AbstractContextManager[FileIO]:
         return FileIO(self.path, mode)
 
-    @property
+    @cached_property
     def _strides(self) -> Shape:
         return tuple(
             math.prod(self.shape[axis + 1 :]) * self.dtype.itemsize

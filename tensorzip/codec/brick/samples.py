@@ -1,8 +1,10 @@
 """A brick as the encoder gets it: its samples, and the parameters that it is coded with."""
 
+import math
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import repeat
 from typing import NamedTuple
 
@@ -162,9 +164,14 @@ class BrickSamples:
 
 def subsample(values: np.ndarray, holes: np.ndarray | None = None) -> np.ndarray:
     """Up to a few thousand valid samples from all over an array."""
-    stride = max(1, round((values.size / 2000) ** (1 / values.ndim))) | 1
-    lattice = tuple(slice(min(stride, side) // 2, None, stride) for side in values.shape)
+    lattice = _lattice(values.shape)
     return values[lattice].reshape(-1) if holes is None else values[lattice][~holes[lattice]]
+
+
+@lru_cache(64)
+def _lattice(shape: Shape) -> tuple[slice, ...]:
+    stride = max(1, round((math.prod(shape) / 2000) ** (1 / len(shape)))) | 1
+    return tuple(slice(min(stride, side) // 2, None, stride) for side in shape)
 
 
 def _centre(values: np.ndarray, holes: np.ndarray | None, extrema: np.ndarray) -> np.generic:

@@ -29,11 +29,17 @@ class Scratch:
     def take(self, count: cython.Py_ssize_t, itemsize: cython.Py_ssize_t) -> cython.p_void:
         size = count * itemsize + 1
         if self.taken == len(self.owners):
-            self.owners.append(aligned((size,), np.uint8))
-        elif len(self.owners[self.taken]) < size:
-            self.owners[self.taken] = aligned((size,), np.uint8)
+            self.owners.append(_owner(size))
+        elif self.owners[self.taken][0] < size:
+            self.owners[self.taken] = _owner(size)
         self.taken += 1
-        return cast(cython.p_void, cast(cython.size_t, address_of(self.owners[self.taken - 1])))
+        return cast(cython.p_void, cast(cython.size_t, self.owners[self.taken - 1][1]))
 
     def __del__(self) -> None:
         _spare.owners = self.owners
+
+
+def _owner(size: int) -> tuple[int, int, np.ndarray]:
+    """A buffer, after its size and its address."""
+    buffer = aligned((size,), np.uint8)
+    return size, address_of(buffer), buffer

@@ -18,7 +18,7 @@ def size_histogram(values: cython.floating[::1], stride: cython.int = 1) -> np.n
     Each value that `stride` picks stands for that many.
     """
     # Four sets of counters, so that neighbours of one size do not wait for each other.
-    counts = cython.declare(cython.int[4][512])
+    counts = cython.declare(cython.int[2048])
     square = cython.declare(FloatBits)
     total = np.empty(BINS)
     sums: cython.double[::1] = total
@@ -26,7 +26,7 @@ def size_histogram(values: cython.floating[::1], stride: cython.int = 1) -> np.n
         memset(counts, 0, cython.sizeof(counts))
         for i in range((values.shape[0] + stride - 1) // stride):
             square.value = values[i * stride] * values[i * stride]
-            counts[i & 3][(square.bits >> 22) & 511] += 1
+            counts[(i & 3) << 9 | (square.bits >> 22) & 511] += 1
         for i in range(512):
-            sums[i] = (counts[0][i] + counts[1][i] + counts[2][i] + counts[3][i]) * stride
+            sums[i] = (counts[i] + counts[i + 512] + counts[i + 1024] + counts[i + 1536]) * stride
     return total

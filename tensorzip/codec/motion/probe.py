@@ -11,7 +11,8 @@ from tensorzip.core.regions import Box, Shape, spread_boxes
 
 LEAST_SHAPE = (3, 32, 32)
 PROBED_SHARE = 1 / 100
-LEAST_PROBED = 1 << 12
+LEAST_PROBED, MOST_PROBED = 1 << 12, 1 << 18
+"""These are areas. The probe runs on one thread, so it must not grow with a large array."""
 MOST_RUNS = 6
 RUN_AREA = 128**2
 SETTLED_BITS = 20
@@ -24,7 +25,7 @@ def has_room_for_motion(shape: Shape) -> bool:
 def probed_boxes(shape: Shape) -> list[Box]:
     """A few runs of three frames from all over an array, cropped so that they cost little."""
     frames, height, width = shape
-    budget = max(PROBED_SHARE * math.prod(shape), LEAST_PROBED)
+    budget = min(max(PROBED_SHARE * math.prod(shape), LEAST_PROBED), MOST_PROBED)
     count = min(MOST_RUNS, max(round(budget / RUN_AREA), 1), frames // 3)
     shrink = math.sqrt(budget / count / height / width)
     block = (3, *(min(side, max(round(side * shrink / 8) * 8, 32)) for side in (height, width)))
