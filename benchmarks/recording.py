@@ -2,7 +2,8 @@
 
 The command runs as it would with many threads, so it keeps its own limits on work in flight. Only
 its pool is replaced, by one that runs each task at once on the calling thread. All times are that
-thread's processor time, so other programs and the disk's speed do not count.
+thread's processor time, so waits for other programs and for the disk do not count. The parts that
+a task would share with idle threads stay inside it.
 
 Time under the GIL is sampled. A timer interrupts the thread 4,000 times a second, and the handler,
 which is compiled, asks `PyGILState_Check`. The share that say yes is found for each kind of task.
