@@ -43,6 +43,7 @@ fuzz: $(VENV)/installed-dev
 	$(BIN)/python tests/fuzz/sanitised.py build/fuzz --count $(FUZZ_INPUTS)
 	$(BIN)/python tests/fuzz/sanitised.py build/fuzz --count $(FUZZ_INPUTS) --writers
 	$(BIN)/python tests/fuzz/sanitised.py build/fuzz --count $(FUZZ_INPUTS) --motion
+	$(BIN)/python tests/fuzz/sanitised.py build/fuzz --count $(FUZZ_INPUTS) --grid
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .

@@ -29,10 +29,12 @@ def encode(tmp_path):
 @pytest.mark.parametrize(
     ("name", "options", "most_bytes"),
     [
+        ("pines.npy", "--psnr 45 --effort fastest", 139_190),
         ("pines.npy", "--psnr 45 --effort fast", 72_910),
         ("pines.npy", "--psnr 45 --effort default", 64_580),
         ("pines.npy", "--psnr 45 --effort max", 52_610),
         ("pines.npy", "--lossless", 650_600),
+        ("bunny.mp4", "--psnr 38 --effort fastest", 309_800),
         ("bunny.mp4", "--psnr 38 --effort fast", 71_390),
         ("bunny.mp4", "--psnr 38 --effort default", 58_130),
         ("bunny.mp4", "--psnr 38 --effort max", 53_980),

@@ -8,7 +8,7 @@ import numpy as np
 from container.parts import Parts
 from scipy import ndimage
 
-from tensorzip.codec.brick import motion, restoration, tiles
+from tensorzip.codec.brick import grid, motion, restoration, tiles
 from tensorzip.codec.brick.header import BrickHeader
 from tensorzip.codec.brick.request import BrickRequest
 from tensorzip.codec.brick.samples import BrickSamples
@@ -108,7 +108,7 @@ class Coding(NamedTuple):
     levels: int = 0
     header: BrickHeader | None = None
     layout_at: int = 0
-    """Where in the payload the number of levels stands."""
+    """Where in the payload the header ends, and so where any number of levels stands."""
 
 
 def codings(data):
@@ -126,7 +126,7 @@ def codings(data):
             )
             parser = Parser(parser.blob())
             method = parser.varint()
-        if method not in (tiles.METHOD, motion.METHOD):
+        if method not in (tiles.METHOD, motion.METHOD, grid.METHOD):
             found.append(Coding(method))
             continue
         shapes = tuple(map(box_shape, variable.plane_boxes(box)))

@@ -16,7 +16,7 @@ from collections import Counter
 from functools import partial
 from pathlib import Path
 
-from fuzz.target import MOST_OUTPUT_BYTES, case, motion_case, outcome, writer_case
+from fuzz.target import MOST_OUTPUT_BYTES, case, grid_case, motion_case, outcome, writer_case
 
 from tensorzip.codec.kernels import entropy
 
@@ -64,6 +64,7 @@ def main():
     only = partial(parser.add_argument, action="store_const", dest="make_case")
     only("--writers", const=writer_case, help="only hostile metadata, to writers")
     only("--motion", const=motion_case, help="only large bricks, and vectors of any length")
+    only("--grid", const=grid_case, help="only grids of tiles, and levels of any size")
     arguments = parser.parse_args()
     if os.environ.pop("LD_PRELOAD", None):  # ffmpeg runs without it.
         assert Path(entropy.__file__).is_relative_to(arguments.folder), "these kernels are plain"

@@ -2,11 +2,10 @@
 
     python tests/fuzz/sanitised.py FOLDER [arguments of campaign.py]
 
-It needs Linux and GCC.
+It needs Linux and GCC. With `--grid`, only the kernels of the grid method get the sanitisers.
 """
 
 import os
-import shutil
 import subprocess
 import sys
 import sysconfig
@@ -16,7 +15,8 @@ ROOT = Path(__file__).resolve().parents[2]
 KERNELS = Path("tensorzip/codec/kernels")
 ENCODER_ONLY = {"fibres", "fit", "learn", "matching", "motion_search", "search", "sizes"}
 """These only make the seeds, so their ordinary builds serve."""
-PLAIN_PYTHON = {"__init__", "gemm"}
+GRID = {"ans", "diagonals", "grid_coding", "lanes", "passes", "scratch"}
+PLAIN_PYTHON = {"__init__", "building", "gemm"}
 # "bounds" sees overruns from one field of a struct into the next, which "address" cannot.
 FLAGS = [
     *("-shared", "-fPIC", "-w", "-O1", "-g1", "-fno-sanitize-recover=all"),
@@ -24,10 +24,15 @@ FLAGS = [
     f"-I{sysconfig.get_paths()['include']}",
 ]
 PATCHES = {
-    # A reused buffer is larger than was asked for, which would hide an overrun.
-    "scratch.py": {'getattr(_spare, "owners", [])': "[]", "itemsize + 1": "itemsize"},
+    # A reused or aligned buffer is larger than was asked for, which would hide an overrun.
+    KERNELS / "scratch.py": {'getattr(_spare, "owners", [])': "[]", "itemsize + 1": "itemsize"},
+    KERNELS.parent / "buffers.py": {
+        "size + CACHE_LINE": "size",
+        "-block.ctypes.data % CACHE_LINE": "0",
+        "size in REUSED_BYTES": "False",
+    },
     # BLAS is not instrumented, so its operands go through the sanitiser's memcpy first.
-    "linear.py": {
+    KERNELS / "linear.py": {
         "    _gemm[cython.floating is cython.double](\n": (
             "    memcpy(left, left, m * k * cython.sizeof(one))\n"
             "    memcpy(right, right, k * n * cython.sizeof(one))\n"
@@ -51,8 +56,7 @@ def copy_sources(folder):
         if source.suffix not in (".py", ".pxd", ".txt"):
             continue
         text, target = source.read_text("utf-8"), folder / source.relative_to(ROOT)
-        patches = PATCHES.get(source.name, {}) if source.parent == ROOT / KERNELS else {}
-        for old, new in patches.items():
+        for old, new in PATCHES.get(source.relative_to(ROOT), {}).items():
             assert text.count(old) == 1, f"{source.name} has changed: update PATCHES"
             text = text.replace(old, new)
         if not target.exists() or target.read_text("utf-8") != text:
@@ -60,21 +64,24 @@ def copy_sources(folder):
             target.write_text(text, "utf-8")
 
 
-def compile_kernels(folder):
+def compile_kernels(folder, only_grid):
+    """An ordinary build is linked to. The copy has no builds for wider vectors to prefer."""
     declarations = list((folder / KERNELS).glob("*.pxd"))
     for source in sorted((folder / KERNELS).glob("*.py")):
         module = source.with_suffix(sysconfig.get_config_var("EXT_SUFFIX"))
         changed = max(path.stat().st_mtime for path in (source, *declarations))
-        is_built = module.exists() and module.stat().st_mtime > changed
-        if source.stem in ENCODER_ONLY:
-            shutil.copy(ROOT / KERNELS / module.name, module)
-        if is_built or source.stem in ENCODER_ONLY | PLAIN_PYTHON:
+        is_built = module.exists() and not module.is_symlink() and module.stat().st_mtime > changed
+        if is_built or source.stem in PLAIN_PYTHON:
+            continue
+        module.unlink(missing_ok=True)
+        if source.stem in ENCODER_ONLY or (only_grid and source.stem not in GRID):
+            module.symlink_to(ROOT / KERNELS / module.name)
             continue
         print("compiling", source.stem, flush=True)
         cython = [sys.executable, "-m", "cython", "-3", "-I", folder, source]
         done = subprocess.run(cython, cwd=folder, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
-        kept_calls = ["-fno-builtin-memcpy"] if source.name in PATCHES else []
+        kept_calls = ["-fno-builtin-memcpy"] if KERNELS / source.name in PATCHES else []
         subprocess.run(
             ["gcc", *FLAGS, *kept_calls, source.with_suffix(".c"), "-o", module], check=True
         )
@@ -84,7 +91,7 @@ def main(folder, *arguments):
     folder = Path(folder).resolve()
     assert folder != ROOT, "the copy needs a folder of its own"
     copy_sources(folder)
-    compile_kernels(folder)
+    compile_kernels(folder, "--grid" in arguments)
     runtimes = (
         subprocess.check_output(["gcc", f"-print-file-name={name}"], text=True).strip()
         for name in ("libasan.so", "libstdc++.so")

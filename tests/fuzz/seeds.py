@@ -1,5 +1,6 @@
 """Archives to mutate: those of the first release, and fresh ones of every kind of source."""
 
+import math
 import tempfile
 from dataclasses import replace
 from functools import cache
@@ -18,11 +19,16 @@ from encoder.cases import source_of
 from encoder.clips import LONGEST_VECTOR, codings, lifted_at_random, moving_clip
 from formats import dicom_files
 from golden.files import FOLDER, VALID
+from golden.grid_cases import with_grid
 from golden.valid_cases import encoded, from_file, waves, write_sources
 from PIL import Image
 
 from tensorzip import formats
+from tensorzip.codec.brick.grid import _grid_shape
 from tensorzip.codec.brick.restoration import LARGEST_WEIGHT_CODE, TERMS, Restoration
+from tensorzip.codec.kernels.grid_coding import transform_grid, write_grid
+from tensorzip.codec.streams import load_fixed_tables
+from tensorzip.core.versions import CURRENT
 from tensorzip.formats import opaque
 
 
@@ -34,6 +40,25 @@ def golden_seeds():
 @cache
 def motion_seeds():
     return [each for each in golden_seeds() if each.header.partitions[0].may_move]
+
+
+@cache
+def grid_seeds():
+    return [each for each, path in zip(golden_seeds(), VALID, strict=True) if "grid" in path.stem]
+
+
+def with_wild_grid(rng):
+    """A valid file of any shape, whose levels may be far denser and larger than a picture's."""
+    sides, shape = [1, 1, 2, 3, 15, 16, 16, 17, 33, 300], (0,)
+    while not 0 < math.prod(shape) < 200_000:
+        shape = tuple(rng.choices(sides, k=rng.randrange(1, 7)))
+    arranged, dtype = _grid_shape(shape), rng.choice(["f4", "f8"])
+    random = np.random.default_rng(rng.getrandbits(32))
+    samples = random.uniform(-1, 1, arranged) * (random.random(arranged) < rng.choice([0.001, 1]))
+    cores = transform_grid(samples.astype(dtype))
+    step = 2.0 ** -rng.choice([0, 1, 4, 12, 24])
+    stream, _ = write_grid(load_fixed_tables(CURRENT.grid_tables), arranged, cores, step)
+    return with_grid(stream, shape, dtype)
 
 
 def with_wild_motion(rng):

@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 from fuzz.mutations import mutated, with_hostile_metadata
-from fuzz.seeds import golden_seeds, motion_seeds, with_wild_motion
+from fuzz.seeds import golden_seeds, grid_seeds, motion_seeds, with_wild_grid, with_wild_motion
 
 import tensorzip
 from tensorzip import formats
@@ -123,6 +123,12 @@ def motion_case(number):
     is_valid = rng.random() < 0.25
     data = with_wild_motion(rng).pack() if is_valid else mutated(rng, rng.choice(motion_seeds()))
     return data, any_action(rng), rng
+
+
+def grid_case(number):
+    rng = random.Random(number)
+    parts = with_wild_grid(rng) if rng.random() < 0.3 else rng.choice(grid_seeds())
+    return parts.pack() if rng.random() < 0.1 else mutated(rng, parts), any_action(rng), rng
 
 
 def any_action(rng):

@@ -12,11 +12,11 @@ import numpy as np
 import pytest
 import zarr
 from formats import dicom_files
-from fuzz.target import case, motion_case, outcome
+from fuzz.target import case, grid_case, motion_case, outcome
 from golden.valid_cases import encoded, waves
 
 from tensorzip import DamagedError, formats
-from tensorzip.codec.brick import restoration
+from tensorzip.codec.brick import grid, restoration
 from tensorzip.container.reader import Container
 from tensorzip.decoder.archive import Archive
 from tensorzip.parallel.workers import Workers
@@ -34,6 +34,13 @@ def test_hostile_motion_raises_nothing_but_tensorzip_errors(tmp_path):
         outcomes = Counter(outcome(*motion_case(number), tmp_path) for number in range(150))
     assert outcomes["accepted"] > 30 and outcomes["DamagedError"] > 30
     assert kernel.call_count > 10
+
+
+def test_hostile_grids_raise_nothing_but_tensorzip_errors(tmp_path):
+    with mock.patch.object(grid, "read_grid", wraps=grid.read_grid) as kernel:
+        outcomes = Counter(outcome(*grid_case(number), tmp_path) for number in range(200))
+    assert outcomes["accepted"] > 30 and outcomes["DamagedError"] > 30
+    assert kernel.call_count > 100
 
 
 def test_hostile_metadata_keeps_every_writer_within_the_caps(tmp_path):

@@ -9,7 +9,7 @@ from itertools import chain
 from pathlib import Path
 
 import numpy as np
-from golden import filter_cases, invalid_cases, motion_cases, valid_cases
+from golden import filter_cases, grid_cases, invalid_cases, motion_cases, valid_cases
 from golden.files import FOLDER, tensorzip_results
 
 
@@ -23,14 +23,18 @@ def write_new(path, content):
 def main():
     with tempfile.TemporaryDirectory() as sources:
         cases = valid_cases.cases(Path(sources)), motion_cases.cases(), filter_cases.cases()
-        for name, drift, make in chain(*cases):
+        for name, drift, make in chain(*cases, grid_cases.cases()):
             path = FOLDER / "valid" / f"{name}.tzp"
             if not path.exists():
                 data, expected = make(), io.BytesIO()
                 np.savez_compressed(expected, drift=drift, **tensorzip_results(data))
                 write_new(path.with_suffix(".npz"), expected.getvalue())
                 write_new(path, data)
-    for error, files in invalid_cases.cases().items():
+    if not (path := FOLDER / "chunks" / "grid.chunk").exists():
+        data, decoded = grid_cases.chunk()
+        np.save(path.with_suffix(".npy"), decoded)
+        write_new(path, data)
+    for error, files in chain(invalid_cases.cases().items(), grid_cases.invalid_cases().items()):
         for name, data in files.items():
             if not (path := FOLDER / "invalid" / f"{name}.{error}.tzp").exists():
                 write_new(path, data)

@@ -48,7 +48,7 @@ def with_field(shape, square):
         write_tiles(writer, band.shape, *fitted(band, (256,) * 3, EFFORTS["fast"]), 1.0, 1)
     body = binary.varints([1, 1 << 21, 0, 0]) + binary.blob(writer.finish())
     changed = parts.with_variable(shape=shape).with_partition(brick=shape)
-    return changed.with_payload(parts.body[-1][2][:at] + body + new_writer().finish()).pack()
+    return changed.with_payload(parts.body[-1][2][:at] + body).pack()
 
 
 def motion_cases():

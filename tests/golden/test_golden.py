@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from golden.files import INVALID, OVERTAKEN, VALID, results, tensorzip_results
 from teaching.decode import decode
+from teaching.grid_stream import GRID_PRIORS
 from teaching.stream import LIFTED_PRIORS, PRIORS
 
 import tensorzip
@@ -79,3 +80,8 @@ def test_the_priors_are_those_of_version_1():
 def test_the_lifted_priors_are_those_of_version_2():
     digest = hashlib.sha256(np.array(LIFTED_PRIORS, "<u4").tobytes()).hexdigest()
     assert digest == "1eeaa2ad7538a3ccc84c48a41e979106727207f810edaf3da34d02b91db141e6"
+
+
+def test_the_grid_priors_are_those_of_version_2():
+    digest = hashlib.sha256(np.array(GRID_PRIORS, "<u4").tobytes()).hexdigest()
+    assert digest == "b67dd36740ff9fce642a60fe445e0fd8bc105081d64013cac167428706d6df8e"

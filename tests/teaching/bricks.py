@@ -10,11 +10,12 @@ from teaching.container import box_shape, grid, plane_box
 from teaching.exact import read_exact
 from teaching.fields import Fields
 from teaching.filters import filtered, read_filter
+from teaching.grids import read_grid
 from teaching.levels import read_integers
 from teaching.stream import CORRECTION, SCALAR, Stream
 from teaching.tiles import folded, read_plane
 
-EXACT, TILES, FLAT, MODEL, LOGARITHMIC, MOTION, EXACT_CELLS = range(7)
+EXACT, TILES, FLAT, MODEL, LOGARITHMIC, MOTION, EXACT_CELLS, GRID = range(8)
 
 
 def read_brick(payload, variable, shapes, modelled):
@@ -30,7 +31,7 @@ def read_brick(payload, variable, shapes, modelled):
     flags = fields.varint()
     samples = fields.samples(dtype, 3 * len(shapes)).reshape(-1, 3).astype(np.float64)
     extrema, centres = samples[:, :2], samples[:, 2]
-    step = 2 ** (fields.signed() / 512) if method in (TILES, MOTION) else None
+    step = 2 ** (fields.signed() / 512) if method in (TILES, MOTION, GRID) else None
     holes = [fields.blob() if flags & 4 else b"" for _ in shapes]
     tolerance = fields.real() if flags & 8 else 0
     scalings = [
@@ -41,7 +42,10 @@ def read_brick(payload, variable, shapes, modelled):
     filters = [read_filter(fields) if flags & 64 else None for _ in shapes]
     if method == MOTION:
         planes = read_bands(fields, variable, shapes, bool(flags & 1))
+    if method == GRID:
+        planes = [read_grid(fields.blob(), shape) for shape in shapes]
     stream = Stream(fields.rest()) if method == TILES or tolerance else None
+    assert not fields.rest()
     if method == TILES:
         planes = [read_plane(stream, shape, bool(flags & 1)) for shape in shapes]
 

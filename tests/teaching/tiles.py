@@ -23,9 +23,9 @@ from teaching.stream import (
 SHARES = [0, 1, 3, 6, 11, 18, 27, 38, 52, 68, 86, 107, 131, 158, 188, 221, 256]
 
 
-def folded(shape):
+def folded(shape, most=5):
     sides = [1, *shape] if len(shape) == 1 else list(shape)
-    while len(sides) > 5:
+    while len(sides) > most:
         products = [a * b for a, b in itertools.pairwise(sides)]
         first = products.index(min(products))
         sides[first : first + 2] = [products[first]]
