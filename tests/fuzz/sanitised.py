@@ -15,7 +15,7 @@ ROOT = Path(__file__).resolve().parents[2]
 KERNELS = Path("tensorzip/codec/kernels")
 ENCODER_ONLY = {"fibres", "fit", "learn", "matching", "motion_search", "search", "sizes"}
 """These only make the seeds, so their ordinary builds serve."""
-GRID = {"ans", "diagonals", "grid_coding", "lanes", "passes", "scratch"}
+GRID = {"ans", "diagonals", "grid_coding", "lanes", "memory", "passes", "scratch"}
 PLAIN_PYTHON = {"__init__", "building", "gemm"}
 # "bounds" sees overruns from one field of a struct into the next, which "address" cannot.
 FLAGS = [
@@ -28,7 +28,7 @@ PATCHES = {
     KERNELS / "scratch.py": {'getattr(_spare, "owners", [])': "[]", "itemsize + 1": "itemsize"},
     KERNELS.parent / "buffers.py": {
         "size + CACHE_LINE": "size",
-        "-block.ctypes.data % CACHE_LINE": "0",
+        "% CACHE_LINE": "% 1",
         "size in REUSED_BYTES": "False",
     },
     # BLAS is not instrumented, so its operands go through the sanitiser's memcpy first.

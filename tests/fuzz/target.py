@@ -20,6 +20,8 @@ from tensorzip.parallel.workers import Workers
 
 MOST_SAMPLES = 1 << 21
 """A valid file may be vast. Like a careful user, this looks first, and then takes a corner."""
+MOST_BRICKS = 1 << 20
+"""Listing as many as a file may claim takes a second or two, but far longer with sanitisers."""
 MOST_OUTPUT_BYTES = 200 << 20
 MOST_FILES = 2500
 SUFFIXES = [".npy", ".npz", ".raw", ".tif", ".nii", ".nrrd", ".h5", ".nc", ".zarr", ".png", ""]
@@ -61,6 +63,9 @@ def stats(data, rng, folder):
 
 def salvaged(data, frames=None):
     container = Container(data, salvage=True)
+    grids = zip(container.header.partitions, container.description.variables, strict=True)
+    if sum(partition.bricks(each.shape).count for partition, each in grids) > MOST_BRICKS:
+        raise tensorzip.LimitError("too many bricks to salvage here")
     selection = Selection(corner(container.description.variables), frames)
     return Archive(container, Workers(1), selection, salvage=True)
 
