@@ -4,14 +4,13 @@ Only setuptools runs this module. `__init__.py` picks among the builds when it i
 """
 
 import copy
-import shutil
+import subprocess
 import sysconfig
 from pathlib import Path
 
 from Cython.Build import cythonize
 from setuptools import Extension
 from setuptools.command.build_ext import build_ext
-from setuptools.errors import CompileError
 
 OPTIMISED = ("-O3", "-g0")
 # Python's own flags make integers wrap, which keeps loops from vectorising.
@@ -63,7 +62,8 @@ class BuildKernels(build_ext):
     def build_extensions(self) -> None:
         cythonize([kernel for kernel in self.extensions if not _folder(kernel)], quiet=True)
         wide_flags = (flags for flags, _ in WIDE_BUILDS.values())
-        self._known = set(filter(self._knows, set().union(OPTIMISED, *FLAGS.values(), *wide_flags)))
+        self._known = self._known_flags(set().union(OPTIMISED, *FLAGS.values(), *wide_flags))
+        self._remove_old_wide_builds()
         super().build_extensions()
 
     def build_extension(self, kernel: Extension) -> None:
@@ -71,33 +71,53 @@ class BuildKernels(build_ext):
         wide_flags = WIDE_BUILDS[folder][0] if folder else ()
         if not self._known.issuperset(wide_flags):
             return
+        wanted = (*OPTIMISED, *FLAGS.get(_stem(kernel), ()), *wide_flags)
+        flags = [flag for flag in wanted if flag in self._known]
         # Each build has a copy of its own, since object files are named after their sources.
+        # The copy names the compiler and its flags, so that a change of them compiles it again.
         source = Path(self.build_temp, folder, generated.name)
-        source.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy2(generated, source)
+        text = generated.read_bytes() + f"// {[*self._command(), *flags]}\n".encode()
+        if not source.exists() or source.read_bytes() != text:
+            source.parent.mkdir(parents=True, exist_ok=True)
+            source.write_bytes(text)
         own = copy.copy(kernel)
-        own.sources, own.depends = [str(source)], [__file__]
-        flags = (*OPTIMISED, *FLAGS.get(_stem(kernel), ()), *wide_flags)
-        own.extra_compile_args = [flag for flag in flags if flag in self._known]
+        own.sources, own.extra_compile_args = [str(source)], flags
         super().build_extension(own)
 
     def copy_extensions_to_source(self) -> None:
         for kernel in self.extensions:
             (Path(kernel.sources[0]).parent / _folder(kernel)).mkdir(exist_ok=True)
+        self._remove_old_wide_builds()
         super().copy_extensions_to_source()
 
-    def _knows(self, flag: str) -> bool:
-        """Whether the compiler takes a flag without a warning. All are in GCC's style."""
-        if self.compiler.compiler_type == "msvc":
-            return False
+    def _remove_old_wide_builds(self) -> None:
+        """One that is no longer made would be imported instead of the current narrow one."""
+        for folder, (flags, names) in WIDE_BUILDS.items():
+            for kernel in self.extensions:
+                is_made = _stem(kernel) in names and self._known.issuperset(flags)
+                if not is_made and not _folder(kernel):
+                    path = self.get_ext_fullpath(_wide(kernel, folder).name)
+                    Path(path).unlink(missing_ok=True)
+
+    def _command(self) -> list[str]:
+        """The compiler with Python's flags, if it takes flags in GCC's style."""
+        return [] if self.compiler.compiler_type == "msvc" else self.compiler.compiler_so
+
+    def _known_flags(self, flags: set[str]) -> set[str]:
+        """Those that add nothing to what the compiler says. The user sees none of it."""
+        if not self._command():
+            return set()
         probe = Path(self.build_temp, "probe.c")
         probe.parent.mkdir(parents=True, exist_ok=True)
         probe.write_text("extern int probe;\n")
-        try:
-            self.compiler.compile([str(probe)], self.build_temp, extra_postargs=[flag, "-Werror"])
-        except CompileError:
-            return False
-        return True
+
+        def answer(*flag: str) -> tuple[int, bytes]:
+            command = [*self._command(), *flag, "-c", probe, "-o", probe.with_suffix(".o")]
+            done = subprocess.run(command, capture_output=True)
+            return done.returncode, done.stderr
+
+        usual = answer()
+        return {flag for flag in flags if answer(flag) == usual}
 
 
 def _wide(kernel: Extension, folder: str) -> Extension:
