@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 KERNELS := $(wildcard tensorzip/codec/kernels/*.py tensorzip/codec/kernels/*.pxd)
 
-.PHONY: demo test test-lowest fuzz lint package bench clean
+.PHONY: demo test test-lowest test-clang test-aarch64 fuzz lint package bench clean
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
@@ -36,6 +36,10 @@ test-lowest:
 	$(LOWEST)/bin/python -m pip install --quiet --requirement $(LOWEST)/pins.txt --editable ".[dev]"
 	$(LOWEST)/bin/mypy --cache-dir $(LOWEST)/mypy
 	$(LOWEST)/bin/python -m pytest -q
+
+# Each script names the Debian packages that it needs. A second run compiles only what has changed.
+test-clang test-aarch64: test-%: $(VENV)/installed-dev
+	PYTHON=$(BIN)/python tests/other_machines/$*.sh build/$*
 
 # Hostile files against a copy of the package whose kernels have AddressSanitizer.
 FUZZ_INPUTS ?= 100000
@@ -74,4 +78,4 @@ ifdef CLIPS
 endif
 
 clean:
-	rm -rf build dist demo $(VENV) tensorzip/codec/kernels/*.so tensorzip/codec/kernels/*.c
+	rm -rf build dist demo $(VENV) $(addprefix tensorzip/codec/kernels/,*.so *.c x86_v*)
