@@ -44,7 +44,8 @@ if [ ! "$scratch/libraries" -nt "$scratch/source/pyproject.toml" ]; then
         --python-version "$version" --requirement "$scratch/libraries.txt" pytest hypothesis
 fi
 
-arm_python -m pytest -q -p no:cacheprovider tests/golden/test_golden.py -k 'not teaching_results'
+# `verify` would start an Arm ffmpeg, which qemu does not follow, and needs the formats' extras.
+arm_python -m pytest -q tests/golden/test_golden.py -k 'not teaching_results and not verifies'
 rm -rf "$scratch/files"
 PYTHONPATH=.:tests "$python" tests/other_machines/trade.py encode "$scratch/files/native"
 arm_python tests/other_machines/trade.py encode "$scratch/files/aarch64"

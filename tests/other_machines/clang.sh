@@ -14,11 +14,11 @@ for build in x86_v3 x86_v4; do
     ls "$scratch/site/tensorzip/codec/kernels/$build"/*.so > /dev/null
 done
 
-# -P keeps the checkout's own package off the path.
-export PYTHONPATH=$scratch/site
-"$python" -P -m pytest -q tests/golden tests/codec tests/test_promises.py
+# The safe path leaves out the checkout's own package, in the tests' subprocesses too.
+export PYTHONPATH=$scratch/site PYTHONSAFEPATH=1
+"$python" -m pytest -q tests/golden tests/codec tests/test_promises.py
 for disabled in X86_V4 X86_V3; do
     export NPY_DISABLE_CPU_FEATURES="${NPY_DISABLE_CPU_FEATURES:-} $disabled"
-    "$python" -P -c 'from tensorzip.codec.kernels import lanes; print(lanes.__file__)'
-    "$python" -P -m pytest -q tests/golden/test_golden.py -k tensorzip_results
+    "$python" -c 'from tensorzip.codec.kernels import lanes; print(lanes.__file__)'
+    "$python" -m pytest -q tests/golden/test_golden.py -k tensorzip_results
 done
