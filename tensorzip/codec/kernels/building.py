@@ -112,7 +112,7 @@ class BuildKernels(build_ext):
         probe.write_text("extern int probe;\n")
 
         def answer(*flag: str) -> tuple[int, bytes]:
-            command = [*self._command(), *flag, "-c", probe, "-o", probe.with_suffix(".o")]
+            command = [*self._command(), *flag, "-c", str(probe), "-o", f"{probe}.o"]
             done = subprocess.run(command, capture_output=True)
             return done.returncode, done.stderr
 
