@@ -149,7 +149,7 @@ def _of_brick(lazy_box: LazyBox, parameters: CodingParameters, wanted: Wanted) -
         _norm(samples) if wanted.norm else 0.0,
         _neighbours(samples, lazy_box, wanted.neighbours) if wanted.neighbours else [],
         _frame_moments(samples) if wanted.frames and samples.approximable else None,
-        len(flat.write(samples).data) if wanted.flat_size else 0,
+        flat.size(samples) if wanted.flat_size else 0,
     )
 
 

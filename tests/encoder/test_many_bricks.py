@@ -5,6 +5,9 @@ import pytest
 from encoder.cases import Case, compress, round_trip, small_bricks, source_of
 
 import tensorzip
+from tensorzip.codec.brick import flat
+from tensorzip.codec.brick.samples import BrickSamples, CodingParameters
+from tensorzip.codec.effort import EFFORTS
 from tensorzip.container import writer
 from tensorzip.core.dataset import Variable
 from tensorzip.core.settings import Settings
@@ -81,3 +84,13 @@ def test_no_task_starts_before_the_result_that_is_a_lag_back():
     for result in Workers(8).with_lag(3).map(abs, arguments()):
         results.append(result)
     assert max(behind) == 2
+
+
+@pytest.mark.parametrize("shape", [(2, 2), (20, 21, 22)])
+@pytest.mark.parametrize("holes", ["", "nan"])
+@pytest.mark.parametrize("bound", [None, 0.1])
+def test_the_first_pass_knows_the_size_of_a_flat_brick(shape, holes, bound):
+    array = Case(shape, "f4", holes=holes).build()[0]
+    parameters = CodingParameters(Variable(shape, array.dtype), EFFORTS["fast"], bound=bound)
+    samples = BrickSamples((array,), parameters)
+    assert flat.size(samples) == len(flat.write(samples).data)

@@ -6,6 +6,7 @@ from tensorzip.codec.brick import residual
 from tensorzip.codec.brick.header import BrickHeader
 from tensorzip.codec.brick.request import BrickRequest
 from tensorzip.codec.brick.samples import BrickSamples, CodedBrick
+from tensorzip.codec.distortion import Distortion
 from tensorzip.core.binary import Parser
 from tensorzip.core.dataset import Planes
 
@@ -17,6 +18,14 @@ def write(samples: BrickSamples) -> CodedBrick:
         return samples.exact
     header = BrickHeader(samples.extrema, samples.centres)
     return residual.write(samples, METHOD, header, _centres(header, samples.planes))
+
+
+def size(samples: BrickSamples) -> int:
+    """The bytes that `write` gives. Without corrections, no error need be measured to know them."""
+    if not samples.approximable or samples.has_guarantee:
+        return len(write(samples).data)
+    header = BrickHeader(samples.extrema, samples.centres, holes=samples.coded_holes)
+    return len(samples.or_exact(CodedBrick(bytes([METHOD]) + header.pack(), Distortion())).data)
 
 
 def read(parser: Parser, request: BrickRequest) -> None:
