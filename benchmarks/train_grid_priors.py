@@ -53,8 +53,7 @@ def frequencies(counts):
 def write_tables(tally, uses):
     rows = []
     for table, counts in enumerate(tally):
-        # Tables that differ only in their raw bits lie two apart.
-        neighbour = rows[table - (2 if ans.shift_of(table) else 1)] if table else 1
+        neighbour = rows[-1] if table else 1
         trust = min(uses[table] / FEWEST, 1) ** 2
         own = counts / (counts.sum() or 1) * ans.FREQUENCY_SUM
         rows.append(frequencies(trust * own + (1 - trust) * neighbour))

@@ -74,8 +74,11 @@ def least_exact_size(values: np.ndarray) -> float:
         return _least_size_of_few(values, steps)
     codes = _ordered(values[_probes(values.shape)])
     distinct = _distinct(codes)
-    # Values that recur are coded by their place in a palette.
-    recur = 4 * len(distinct) < 3 * codes.size
+    # Values that recur are coded by their place in a palette, if they have gaps or last in runs.
+    recur = 4 * len(distinct) < 3 * codes.size and (
+        4 * np.count_nonzero(np.diff(distinct) == 1) < len(distinct)
+        or 4 * np.count_nonzero(codes[0] == codes[1]) > codes[0].size
+    )
     first, second, third = (distinct.searchsorted(codes) if recur else codes).astype(np.float64)
     differences = np.array((second - first, (third - second) - (second - first)))
     bits = min(np.log2(1 + 2 * np.abs(differences)).sum(axis=2).reshape(-1).tolist()) / PROBES

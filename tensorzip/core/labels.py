@@ -6,6 +6,7 @@ from tensorzip.core.neighbours import Neighbours
 
 MOST_POINTS = 1 << 13
 FEW_VALUES = 16
+LEAST_EQUAL = 0.02
 LASTING = 0.35
 """In labels, at least this share of the changes between two values have runs on both sides."""
 BY_ONE = 0.8
@@ -17,6 +18,8 @@ TOUCHING = 0.1
 def has_labels(neighbours: Neighbours, extrema: tuple[float, float]) -> bool:
     """Whether a plane is made of regions of one value, whose values have no order in space."""
     if not neighbours.runs or extrema[0] == extrema[1]:
+        return False
+    if not _repeats(neighbours):
         return False
     stride = -(-neighbours.places.shape[1] // MOST_POINTS)
     runs = np.stack([each[:, ::stride] for each in neighbours.runs.values()])
@@ -42,6 +45,15 @@ def has_labels(neighbours: Neighbours, extrema: tuple[float, float]) -> bool:
     return (
         distinct <= FEW_VALUES or _share_by_one(first[meetings], second[meetings], values) < BY_ONE
     )
+
+
+def _repeats(neighbours: Neighbours) -> bool:
+    """A quick test that all labels pass: they have few values, or neighbours that are equal."""
+    runs = neighbours.runs.values()
+    equal = sum(np.count_nonzero(each[1] == each[2]) for each in runs)
+    valid = sum(np.count_nonzero(each[1] == each[1]) for each in runs)
+    some = next(iter(runs))[0, :: max(neighbours.places.shape[1] // 128, 1)]
+    return equal >= LEAST_EQUAL * valid or len(set(some[some == some].tolist())) <= FEW_VALUES
 
 
 def _share_by_one(first: np.ndarray, second: np.ndarray, values: np.ndarray) -> float:

@@ -26,16 +26,16 @@ def take_runs(
     """Runs at `share` of the samples of `plane`, which is the part `box` of a plane of `shape`."""
     count = min(math.ceil(share * plane.size), plane.size)
     places, indices = _points(plane.shape, count)
-    flat, runs = plane.reshape(-1), {}
+    runs = {}
     kind = np.float32 if plane.itemsize <= 2 or plane.dtype == np.float32 else np.float64
     for axis in (axis for axis, length in enumerate(shape) if length >= RUN):
         if axis not in indices:
             runs[axis] = np.full((RUN, count), np.nan, kind)
             continue
         with np.errstate(invalid="ignore"):
-            runs[axis] = flat.take(indices[axis]).astype(kind, copy=False)
+            runs[axis] = plane[indices[axis]].astype(kind, copy=False)
         if holes is not None:
-            runs[axis][holes.reshape(-1).take(indices[axis])] = np.nan
+            runs[axis][holes[indices[axis]]] = np.nan
     return Neighbours(places + np.array([[side.start] for side in box], np.int32), runs)
 
 
@@ -45,17 +45,18 @@ def joined(parts: Sequence[Neighbours]) -> Neighbours:
 
 
 @lru_cache(8)
-def _points(shape: Shape, count: int) -> tuple[np.ndarray, dict[int, np.ndarray]]:
-    """One point at random in each of `count` equal stretches, and the flat indices of its runs."""
+def _points(shape: Shape, count: int) -> tuple[np.ndarray, dict[int, tuple[np.ndarray, ...]]]:
+    """One point at random in each of `count` equal stretches, and the indices of its runs."""
     size = math.prod(shape)
     edges = np.arange(count + 1) * size // count
     flat = edges[:-1] + (np.random.default_rng(0).random(count) * np.diff(edges)).astype(np.intp)
-    places, indices = np.array(np.unravel_index(flat, shape), np.int32), {}
+    wide = np.unravel_index(flat, shape)
+    places, indices = np.array(wide, np.int32), {}
     for axis, side in enumerate(shape):
         if side >= RUN:
             # Near the end of the axis, a run goes backwards from its point.
-            stride = math.prod(shape[axis + 1 :])
             backwards = places[axis] > side - RUN
-            starts = flat + np.where(backwards, np.maximum(RUN - 1 - places[axis], 0), 0) * stride
-            indices[axis] = starts + np.arange(RUN)[:, None] * np.where(backwards, -stride, stride)
+            starts = np.where(backwards, np.maximum(places[axis], RUN - 1), places[axis])
+            along = starts + np.arange(RUN)[:, None] * np.where(backwards, -1, 1)
+            indices[axis] = (*wide[:axis], along, *wide[axis + 1 :])
     return places, indices

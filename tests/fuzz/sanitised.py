@@ -20,6 +20,7 @@ PLAIN_PYTHON = {"__init__", "building", "gemm"}
 # "bounds" sees overruns from one field of a struct into the next, which "address" cannot.
 FLAGS = [
     *("-shared", "-fPIC", "-w", "-O1", "-g1", "-fno-sanitize-recover=all"),
+    "-DVECTOR_BYTES=64",  # The kernels then take their own products, which are instrumented.
     "-fsanitize=address,bounds,signed-integer-overflow,integer-divide-by-zero",
     f"-I{sysconfig.get_paths()['include']}",
 ]

@@ -82,11 +82,11 @@ EXTENDED = (1, 0, 16 - row_after(2 * (128 // np.arange(1, 17) ** 2)).live, *rang
 
 
 def with_tables(values):
-    """Each value of a tile of one row, after the table that it is read with."""
+    """Each value of a tile of one row, after the table and the shift that it is read with."""
     pairs, left = [], list(values)
 
-    def value(table):
-        pairs.append((table, left.pop(0)))
+    def value(table, shift=0):
+        pairs.append(((table, shift), left.pop(0)))
         return pairs[-1][1] % 2**32
 
     read_core(SimpleNamespace(value=value), (1, 1, 1, 16), 0)
@@ -94,19 +94,19 @@ def with_tables(values):
     return pairs
 
 
-def stream_of(pairs, last_states=(0, 0, 0, 0), spare_bits=0):
+def stream_of(pairs, last_states=(0,) * 8, spare_bits=0):
     """The grid stream of any values, valid or not."""
     fields, states = [(0, spare_bits)], list(last_states)
-    for index, value in reversed(pairs):
+    for (index, shift), value in reversed(pairs):
         table, following = FixedTable(index), states.pop() + 1024
-        symbol = min(value >> table.shift, table.escape)
+        symbol = min(value >> shift, table.escape)
         if symbol == table.escape:
-            excess = (value >> table.shift) - symbol + 1
+            excess = (value >> shift) - symbol + 1
             fields += [(excess, excess.bit_length() - 1), (excess.bit_length() - 1, 5)]
         for state, rank in enumerate(table.ranks):
             count = 11 - rank.bit_length()
             if table.symbols[state] == symbol and following >> count == rank:
-                fields += [(following, count), (value, table.shift)]
+                fields += [(following, count), (value, shift)]
                 states.insert(0, state)
     bits = 1
     for value, count in [*((state, 10) for state in states), *reversed(fields)]:
@@ -143,10 +143,11 @@ def invalid_cases():
         "last_byte_zero": one_row(stream_of(pairs) + b"\0"),
         "short_stream": one_row(stream_of(pairs)[1:]),
         "spare_bit": one_row(stream_of(pairs, spare_bits=1)),
-        "last_state": one_row(stream_of(pairs, (0, 0, 0, 1))),
+        "last_state": one_row(stream_of(pairs, (0,) * 7 + (1,))),
         "depth": with_value(empty, 0, 2),
         "loudness": with_value(pairs, 1, 25),
         "extension": with_value(pairs, 2, EXTENDED[2] + 1),
+        "trailing_bytes": edited("grid_2_axes", lambda brick: brick + b"junk"),
         "short_corrections": edited("grid_corrections", lambda brick: brick[:-1]),
     }
     newer = {

@@ -84,4 +84,4 @@ def test_the_lifted_priors_are_those_of_version_2():
 
 def test_the_grid_priors_are_those_of_version_2():
     digest = hashlib.sha256(np.array(GRID_PRIORS, "<u4").tobytes()).hexdigest()
-    assert digest == "b67dd36740ff9fce642a60fe445e0fd8bc105081d64013cac167428706d6df8e"
+    assert digest == "67e80be41857fe07eee29be972d3f0b987ea89a12acaf6b823fefa89471c0368"

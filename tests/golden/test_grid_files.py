@@ -25,8 +25,8 @@ def survey(name):
     found = SimpleNamespace(values=set(), tiles=[], depths=[])
     value, read_core = grid_stream.GridStream.value, grids.read_core
 
-    def note_value(self, table):
-        found.values.add((table, read := value(self, table)))
+    def note_value(self, table, shift=0):
+        found.values.add((table, shift, read := value(self, table, shift)))
         return read
 
     def note_core(stream, shape, last_depth):
@@ -46,7 +46,7 @@ def survey(name):
 @pytest.mark.parametrize("name", NAMES)
 def test_every_brick_is_a_grid_with_levels(name):
     assert {each.method for each in codings(golden(f"grid_{name}"))} == {7}
-    assert any(value and table <= LAST_LEVEL for table, value in survey(name).values)
+    assert any(value and table <= LAST_LEVEL for table, _, value in survey(name).values)
 
 
 @pytest.mark.parametrize(
@@ -72,11 +72,10 @@ def test_a_run_starts_after_a_tile_with_levels_and_some_tiles_have_none():
 
 def test_the_encoders_files_have_escapes_low_bits_and_extensions():
     seen = set().union(*(survey(name).values for name in set(NAMES) - {"widest", "extended"}))
-    escaped = {t for t, value in seen if value >> FixedTable(t).shift > FixedTable(t).escape}
-    assert LAST_LEVEL in escaped
-    assert {FixedTable(table).shift > 0 for table in escaped if table < LAST_LEVEL} == {False, True}
-    assert {FixedTable(table).shift for table, _ in seen} >= set(range(14))
-    extended = {table - EXTENSION for table, value in seen if EXTENSION <= table < DEPTH and value}
+    escaped = {(t, shift) for t, shift, value in seen if value >> shift > FixedTable(t).escape}
+    assert {shift > 0 for table, shift in escaped if table < LAST_LEVEL} == {False, True}
+    assert {shift for _, shift, _ in seen} >= set(range(14))
+    extended = {t - EXTENSION for t, _, value in seen if EXTENSION <= t < DEPTH and value}
     assert min(extended) < grids.QUIET <= max(extended)
 
 

@@ -11,7 +11,7 @@ GRID_PRIORS = [
 ]
 
 # The first table of each use.
-LEVEL, LAST_LEVEL, EXTENSION, DEPTH, LOUDNESS = 0, 48, 49, 73, 81
+LEVEL, LAST_LEVEL, EXTENSION, DEPTH, LOUDNESS = 0, 20, 21, 45, 53
 
 
 @cache
@@ -19,7 +19,7 @@ class FixedTable:
     def __init__(self, index):
         frequencies = GRID_PRIORS[index]
         in_order = [symbol for symbol, count in enumerate(frequencies) for _ in range(count)]
-        self.escape, self.shift = in_order[-1], (index - 16) // 2 if 16 <= index <= 47 else 0
+        self.escape = in_order[-1]
         self.symbols = [0] * 1024
         for dealt, symbol in enumerate(in_order):
             self.symbols[dealt * 643 % 1024] = symbol
@@ -34,20 +34,20 @@ class GridStream:
         assert data[-1]
         self.bits = int.from_bytes(data, "little")
         self.place = self.bits.bit_length() - 1
-        self.states = deque(self.take(10) for _ in range(4))
+        self.states = deque(self.take(10) for _ in range(8))
 
     def take(self, count):
         self.place -= count
         return (self.bits >> self.place) % (1 << count)
 
-    def value(self, index):
+    def value(self, index, shift=0):
         table, state = FixedTable(index), self.states.popleft()
-        symbol, rank, low = table.symbols[state], table.ranks[state], self.take(table.shift)
+        symbol, rank, low = table.symbols[state], table.ranks[state], self.take(shift)
         count = 11 - rank.bit_length()
         self.states.append((rank << count) + self.take(count) - 1024)
         if symbol == table.escape:
             symbol += self.excess()
-        return ((symbol << table.shift) + low) % (1 << 32)
+        return ((symbol << shift) + low) % (1 << 32)
 
     def excess(self):
         length = self.take(5)

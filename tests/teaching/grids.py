@@ -9,7 +9,7 @@ from teaching.container import grid
 from teaching.grid_stream import DEPTH, EXTENSION, LAST_LEVEL, LEVEL, LOUDNESS, GridStream
 from teaching.tiles import folded, inverse_dct
 
-QUIET = 5
+QUIET = 8
 
 
 def read_grid(data, shape):
@@ -49,7 +49,9 @@ def read_core(stream, shape, last_depth):
             length = row.live + extension
             for x in range(length):
                 is_last = extension > 0 and x == length - 1
-                value = stream.value(LAST_LEVEL if is_last else LEVEL + row.tables[x])
+                table = row.tables[x]
+                shared, shift = min(table, 18 + table % 2), max(table - 16, 0) // 2
+                value = stream.value(LAST_LEVEL) if is_last else stream.value(LEVEL + shared, shift)
                 size = (value + 1) % (1 << 32) >> 1
                 core[index][x] = size if value % 2 else -size
             sizes = np.minimum(np.abs(core[index]), 32768).astype(int)

@@ -28,11 +28,11 @@ def _error_table(dead_zone: float, loss: float, usual: float) -> np.ndarray:
     return lost * loss * np.minimum(_SIZES, 1) ** 2 + (1 - lost) * usual
 
 
-# Fitted to measured errors, for each quantiser. They are off by 1 to 3%.
+# Fitted to measured errors, for each quantiser. They are off by 1 to 3%, and the grid's by 4%.
 _ERRORS = {
     "trellis": _error_table(0.5262, 1.1681, 0.1064),
     "rounding": _error_table(0.5255, 1.0207, 0.0683),
-    "grid": _error_table(0.58, 1.0207, 0.0683),
+    "grid": _error_table(0.5723, 1.1167, 0.064),
 }
 
 # The mean square of a Gaussian error once it is rounded to whole numbers.

@@ -29,6 +29,7 @@ HISTOGRAM_STRIDE = 7
 
 class GridPlan(TilePlan):
     method = METHOD
+    size_bias = 2.2
 
     def fit(self, planes: list[np.ndarray]) -> list[Tiles]:
         if step_at(self.log_step, self.samples.parameters.unit) < FINEST * self.samples.amplitude:

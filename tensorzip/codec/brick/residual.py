@@ -22,7 +22,7 @@ from tensorzip.codec.kernels.entropy import Reader, Writer
 from tensorzip.codec.kernels.memory import joined
 from tensorzip.codec.rounding import magnitude_of, to_samples
 from tensorzip.codec.streams import new_reader, new_writer
-from tensorzip.core.binary import Parser
+from tensorzip.core.binary import Parser, require
 from tensorzip.core.regions import whole
 
 
@@ -86,7 +86,9 @@ def write(
 
 def open_stream(parser: Parser, header: BrickHeader, request: BrickRequest) -> Reader | None:
     """The stream of a brick in which it holds only the corrections, if there are any."""
-    return new_reader(parser.view(), request.version) if header.tolerance else None
+    rest = parser.view()
+    require(bool(header.tolerance) or not rest, "bytes after the end of a brick")
+    return new_reader(rest, request.version) if header.tolerance else None
 
 
 def read(

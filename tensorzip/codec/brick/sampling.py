@@ -7,9 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from tensorzip.codec.brick.samples import BrickSamples
+from tensorzip.codec.buffers import reused
 from tensorzip.codec.effort import EFFORTS
 from tensorzip.codec.folding import folded_shape
 from tensorzip.codec.kernels.fit import fit_tiles
+from tensorzip.codec.kernels.passes import centred
 from tensorzip.codec.kernels.search import choose_tiles
 from tensorzip.codec.kernels.sizes import size_histogram
 from tensorzip.core.regions import Box, Shape, spread_boxes
@@ -36,8 +38,8 @@ def sample_spectrum(samples: BrickSamples) -> Spectrum | None:
         blocks = np.concatenate([plane[box] for box in boxes])
         if holes is not None:
             blocks[np.concatenate([holes.reshape(plane.shape)[box] for box in boxes])] = centre
-        centred = np.subtract(blocks, float(centre), dtype=np.float64)
-        values = (centred / step).astype(np.float32, order="C")
+        values = reused(blocks.shape, np.float32)
+        centred(blocks, float(centre), 1 / step, np.float64, values)
         counts = counts + size_histogram(fit_tiles(values.reshape(-1), values.shape, tree, 0)[0])
     return Spectrum(counts, step, sum(plane.size for plane in samples.planes))
 

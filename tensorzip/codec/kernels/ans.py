@@ -2,7 +2,7 @@
 # cython: legacy_implicit_noexcept=True, initializedcheck=False
 """Tabled ANS with fixed tables, which needs no counting, no division and no set-up for a stream.
 
-A value is a symbol and its table's number of raw low bits. A table's last symbol is an escape.
+A value is a symbol and some raw low bits. A table's last symbol is an escape.
 The reader stays inside its buffers whatever bytes it gets.
 """
 
@@ -14,11 +14,12 @@ from cython.cimports.tensorzip.codec.kernels.ans import (
     ANS_SYMBOLS,
     ANS_TABLES,
     ESCAPE_LENGTH_BITS,
-    LEVEL_TABLES,
+    IS_ESCAPE,
     MARGIN_BYTES,
-    SHIFTED_FROM,
+    SHIFT_MASK,
     STATE_BITS,
     STATES,
+    TURNS,
     Decoding,
     EncodingTable,
     Place,
@@ -41,10 +42,6 @@ def count_symbols_in(tally: cython.longlong[:, ::1]) -> None:
     _tally = cython.address(tally[0, 0])
 
 
-def shift_of(table: int) -> int:
-    return max(table - SHIFTED_FROM + 2, 0) // 2 if table < LEVEL_TABLES else 0
-
-
 @cython.cfunc
 @cython.inline
 @cython.nogil
@@ -58,31 +55,30 @@ def _bit_length(value: uint) -> cython.int:
 @cython.cfunc
 def _build(
     frequencies: cython.int[::1],
-    shift: cython.int,
     encoding: pointer[EncodingTable],
     decoding: pointer[Decoding],
 ) -> cython.void:
     ranks = cython.declare(cython.int[ANS_SYMBOLS])
+    owners = cython.declare(cython.int[STATES])
     dealt: cython.int = 0
     for symbol in range(ANS_SYMBOLS):
         frequency = ranks[symbol] = frequencies[symbol]
         if frequency:
-            encoding.shift, encoding.escape = shift, symbol
+            encoding.escape = symbol
             most = STATE_BITS + 1 - _bit_length(frequency)
             encoding.symbols[symbol].surplus = (most << 16) - (frequency << most)
             encoding.symbols[symbol].first = dealt - frequency
         for _ in range(frequency):
-            decoding[dealt * STRIDE % STATES].symbol = symbol
+            owners[dealt * STRIDE % STATES] = symbol
             dealt += 1
     for state in range(STATES):
-        entry = decoding + state
-        rank = ranks[entry.symbol]
-        ranks[entry.symbol] += 1
-        encoding.following[encoding.symbols[entry.symbol].first + rank] = STATES + state
-        entry.state_bits = STATE_BITS + 1 - _bit_length(rank)
-        entry.base = (rank << entry.state_bits) - STATES
-        entry.shift, entry.bits = shift, shift + entry.state_bits
-        entry.is_escape = entry.symbol == encoding.escape
+        entry, symbol = decoding + state, owners[state]
+        rank = ranks[symbol]
+        ranks[symbol] += 1
+        encoding.following[encoding.symbols[symbol].first + rank] = STATES + state
+        entry.bits = STATE_BITS + 1 - _bit_length(rank)
+        entry.base = (rank << entry.bits) - STATES
+        entry.symbol = symbol + (IS_ESCAPE if symbol == encoding.escape else 0)
 
 
 @cython.cclass
@@ -93,7 +89,7 @@ class FixedTables:
         table: cython.int
         for table in range(ANS_TABLES):
             row = frequencies[table].astype(np.intc)
-            _build(row, shift_of(table), self.encoding + table, self.decoding + table * STATES)
+            _build(row, self.encoding + table, self.decoding + table * STATES)
 
 
 @cython.cfunc
@@ -117,9 +113,9 @@ def _put(sink: pointer[Sink], value: ulonglong, bits: uint) -> cython.void:
 @cython.cfunc
 @cython.inline
 @cython.nogil
-def _put_value(sink: pointer[Sink], index: uint, value: uint, state: uint) -> uint:
-    table = sink.tables + index
-    shift: uint = table.shift
+def _put_value(sink: pointer[Sink], selector: uint, value: uint, state: uint) -> uint:
+    table = sink.tables + (selector >> STATE_BITS)
+    shift: uint = selector & SHIFT_MASK
     symbol: uint = value >> shift
     if symbol >= table.escape:
         excess: uint = symbol - table.escape + 1
@@ -131,41 +127,40 @@ def _put_value(sink: pointer[Sink], index: uint, value: uint, state: uint) -> ui
         )
         symbol = table.escape
     bits: uint = (state + table.symbols[symbol].surplus) >> 16
-    _put(sink, _low(state, bits) | _low(value, shift) << bits, bits + shift)
+    _put(sink, _low(_low(state, bits) | cast(ulonglong, value) << bits, bits + shift), bits + shift)
     return table.following[cast(cython.int, state >> bits) + table.symbols[symbol].first]
 
 
 def start_writing(fixed: FixedTables, scratch: Scratch, most: cython.Py_ssize_t) -> Sink:
     """Make room for `most` values."""
     sink = cython.declare(Sink)
-    sink.tables, sink.pending, sink.bits = fixed.encoding, 0, 0
-    sink.start = sink.at = cast(p_uchar, scratch.take(most + 4, 8))
-    for turn in range(4):
+    sink.tables, sink.pending, sink.bits, sink.turn = fixed.encoding, 0, 0, 0
+    sink.start = sink.at = cast(p_uchar, scratch.take(most + TURNS, 8))
+    for turn in range(TURNS):
         sink.states[turn] = STATES
     return sink
 
 
 def write_values(
-    sink: pointer[Sink], tables: p_uint, values: p_uint, count: cython.int
+    sink: pointer[Sink], selectors: p_uint, values: p_uint, count: cython.int
 ) -> cython.void:
     """A reader gets these values in their order, and ahead of all that were written before."""
     local = sink[0]
-    first, second, third, fourth = sink.states[0], sink.states[1], sink.states[2], sink.states[3]
+    states, turn = cast(p_uint, sink.states), sink.turn
     i: cython.Py_ssize_t
     for i in range(count - 1, -1, -1):
-        latest = _put_value(cython.address(local), tables[i], values[i], fourth)
-        first, second, third, fourth = latest, first, second, third
-    sink.at, sink.pending, sink.bits = local.at, local.pending, local.bits
-    sink.states[0], sink.states[1], sink.states[2], sink.states[3] = first, second, third, fourth
+        turn = (turn - 1) & (TURNS - 1)
+        states[turn] = _put_value(cython.address(local), selectors[i], values[i], states[turn])
+    sink.at, sink.pending, sink.bits, sink.turn = local.at, local.pending, local.bits, turn
     if _tally != cython.NULL:
         for i in range(count):
-            symbol = min(values[i] >> sink.tables[tables[i]].shift, ANS_SYMBOLS - 1)
-            _tally[tables[i] * ANS_SYMBOLS + symbol] += 1
+            symbol = min(values[i] >> (selectors[i] & SHIFT_MASK), ANS_SYMBOLS - 1)
+            _tally[(selectors[i] >> STATE_BITS) * ANS_SYMBOLS + symbol] += 1
 
 
 def finish_writing(sink: pointer[Sink]) -> bytes:
-    for turn in range(3, -1, -1):
-        _put(sink, sink.states[turn] - STATES, STATE_BITS)
+    for turn in range(TURNS - 1, -1, -1):
+        _put(sink, sink.states[(sink.turn + turn) % TURNS] - STATES, STATE_BITS)
     _put(sink, 1, 1)
     return sink.start[: sink.at - sink.start + (sink.bits > 0)]
 
@@ -182,46 +177,48 @@ def _bits_at(data: cython.p_const_uchar, bit: cython.Py_ssize_t) -> ulonglong:
 def start_reading(fixed: FixedTables, scratch: Scratch, data: bytes) -> Place:
     size: cython.Py_ssize_t = len(data)
     end = 8 * (size - 1) + _bit_length(data[size - 1]) - 1 if size else 0
-    require(end >= 4 * STATE_BITS and data[size - 1], "a coded stream has no start")
+    require(end >= TURNS * STATE_BITS and data[size - 1], "a coded stream has no start")
     # A damaged stream runs on into the margin before it.
     room = cast(p_uchar, scratch.take(MARGIN_BYTES + size + 8, 1))
     place = cython.declare(Place)
     place.tables, place.data, place.damaged = fixed.decoding, room + MARGIN_BYTES, False
     memcpy(room + MARGIN_BYTES, cast(p_uchar, data), size)
     memset(room + MARGIN_BYTES + size, 0, 8)
-    place.bit = end
-    for turn in range(4):
+    place.bit, place.turn = end, 0
+    for turn in range(TURNS):
         place.bit -= STATE_BITS
         place.states[turn] = _low(_bits_at(place.data, place.bit), STATE_BITS)
     return place
 
 
 def read_values(
-    place: pointer[Place], tables: p_uint, values: p_uint, count: cython.int
+    place: pointer[Place], selectors: p_uint, values: p_uint, count: cython.int
 ) -> cython.void:
     known, data, bit = place.tables, place.data, place.bit
-    first, second, third = place.states[0], place.states[1], place.states[2]
-    fourth = place.states[3]
+    states, turn = cast(p_uint, place.states), place.turn
     i: cython.Py_ssize_t
     for i in range(count):
-        entry = known + (tables[i] * STATES + first)
-        bit -= entry.bits
-        word = _low(_bits_at(data, bit), entry.bits)
-        latest: uint = entry.base + _low(word, entry.state_bits)
+        shift: uint = selectors[i] & SHIFT_MASK
+        entry = known + (selectors[i] - shift + states[turn])
+        bits: uint = entry.bits
         symbol: uint = entry.symbol
-        if entry.is_escape:
+        bit -= bits + shift
+        word: uint = _low(_bits_at(data, bit), bits + shift)
+        states[turn] = entry.base + _low(word, bits)
+        turn = (turn + 1) & (TURNS - 1)
+        if symbol >= IS_ESCAPE:
             bit -= ESCAPE_LENGTH_BITS
             length: uint = _low(_bits_at(data, bit), ESCAPE_LENGTH_BITS)
             bit -= length
-            symbol += _low(_bits_at(data, bit), length) + (cast(uint, 1) << length) - 1
-        values[i] = symbol << entry.shift | word >> entry.state_bits
-        first, second, third, fourth = second, third, fourth, latest
-    place.states[0], place.states[1], place.states[2] = first, second, third
-    place.states[3] = fourth
+            symbol += _low(_bits_at(data, bit), length) + (cast(uint, 1) << length) - 1 - IS_ESCAPE
+        values[i] = symbol << shift | word >> bits
+    place.turn = turn
     place.damaged |= bit < 0
     place.bit = max(bit, 0)
 
 
 def is_at_end(place: pointer[Place]) -> cython.bint:
-    states = place.states[0] | place.states[1] | place.states[2] | place.states[3]
+    states: uint = 0
+    for turn in range(TURNS):
+        states |= place.states[turn]
     return not (place.damaged or place.bit or states)

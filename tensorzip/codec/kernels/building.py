@@ -19,7 +19,11 @@ UNTRAPPED = ("-fno-math-errno", "-fno-trapping-math", "-fno-signed-zeros")
 FINITE = (*NO_WRAPPING, *UNTRAPPED, "-ffinite-math-only")
 REORDERED = (*FINITE, "-fassociative-math")
 # GCC would otherwise unroll a loop over 16 lanes before it tries to vectorise it.
-WHOLE_LANES = ("--param=max-completely-peel-times=8",)
+WHOLE_LANES = (
+    "--param=max-completely-peel-times=8",
+    "-fno-loop-unroll-and-jam",
+    "-fno-tree-loop-distribute-patterns",
+)
 FLAGS = {
     "compensation": (*NO_WRAPPING, "-fno-strict-aliasing"),
     "cores": (*UNTRAPPED, "-fassociative-math"),
@@ -37,12 +41,16 @@ FLAGS = {
     "restoring": FINITE,
     "trellis": REORDERED,
 }
+VECTORISED = {
+    *("compensation", "contexts", "cores", "diagonals", "errors", "fibres", "fit", "lanes"),
+    *("learn", "matching", "passes", "ranks", "restoring", "trellis"),
+}
 WIDE_BUILDS = {
-    "x86_v3": (("-march=x86-64-v3",), {"ans", "diagonals", "errors", "lanes", "passes"}),
-    "x86_v4": (
-        ("-march=x86-64-v4", "-mprefer-vector-width=512"),
-        {"diagonals", "errors", "lanes", "passes"},
+    "x86_v3": (
+        ("-march=x86-64-v3", "-DVECTOR_BYTES=32"),
+        {*VECTORISED, "ans", "entropy", "factors"},
     ),
+    "x86_v4": (("-march=x86-64-v4", "-mprefer-vector-width=512", "-DVECTOR_BYTES=64"), VECTORISED),
 }
 """For each folder, its flags and the kernels that gain enough from them."""
 
@@ -82,6 +90,7 @@ class BuildKernels(build_ext):
             source.write_bytes(text)
         own = copy.copy(kernel)
         own.sources, own.extra_compile_args = [str(source)], flags
+        own.define_macros = [] if folder else [("VECTOR_BYTES", "16")]
         super().build_extension(own)
 
     def copy_extensions_to_source(self) -> None:

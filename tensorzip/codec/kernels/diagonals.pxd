@@ -12,7 +12,7 @@ cdef enum:
     MEAN_CAP = 1 << 15
     MEAN_SHIFT = 7
     # A lane whose table is below this is quiet.
-    QUIET = 5
+    QUIET = 8
     LOUDEST = 24
 
 cdef struct ScanRow:
@@ -26,9 +26,9 @@ cdef struct Scan:
     unsigned int[LANES] before
     unsigned int[LANES] own
     unsigned int[LANES] after
-    # Those of one diagonal, and its symbols.
-    unsigned int[DIAGONAL_LEVELS] expected
-    unsigned int[DIAGONAL_LEVELS] tables
+    # For one diagonal: its selectors, and a writer's values or a reader's expected sizes.
+    unsigned int[DIAGONAL_LEVELS] selectors
+    unsigned int[DIAGONAL_LEVELS] values
     # A row for each of the core's. Row -1 is the first row's parent; rows -2 and MOST_ROWS are margins.
     unsigned int* means
     int[OUTER] sides
@@ -39,9 +39,9 @@ cdef struct Scan:
     # Of the tile before.
     int depth
 
-# The values of some tiles, each with the number of its table, in the order of reading.
+# The values of some tiles, each with its selector, in the order of reading.
 cdef struct Values:
-    unsigned int* tables
+    unsigned int* selectors
     unsigned int* values
     int count
 

@@ -13,7 +13,9 @@ from cython.cimports.tensorzip.codec.kernels.ans import (
     DEPTH,
     EXTENSION,
     LAST_LEVEL,
+    LEVEL_TABLES,
     LOUDNESS,
+    STATE_BITS,
     Place,
     read_values,
 )
@@ -35,7 +37,6 @@ WIDEST_ZONE = cython.declare(cython.const[cython.float], 1.05)
 NARROWEST_ZONE = cython.declare(cython.const[cython.float], 0.6)
 ZONE_SLOPE = cython.declare(cython.const[cython.float], 1.7 / 128)
 ROUNDING = cython.declare(cython.const[cython.float], 0.46)
-ROW_BYTES = cython.declare(cython.const[cython.int], 64)
 
 
 def prepare_scan(scan: pointer[Scan], tile: pointer[Tile]) -> cython.void:
@@ -111,9 +112,9 @@ def _start_tile(
 @cython.inline
 @cython.nogil
 def _expect(
-    scan: pointer[Scan], row: pointer[ScanRow], expected: p_uint, tables: p_uint
+    scan: pointer[Scan], row: pointer[ScanRow], expected: p_uint, selectors: p_uint
 ) -> cython.int:
-    """Fill in a row's expected sizes and its tables, and return the table of its extension.
+    """Fill in a row's expected sizes and its selectors, and return that of its extension.
 
     It follows the row's highest table if all lanes are quiet, or else the last lane that is not.
     """
@@ -131,16 +132,18 @@ def _expect(
         # The number is exact as a float, whose exponent and first digit count half octaves.
         size.value = mean + 1
         table: cython.int = (size.bits >> 22) - 2 * 127
-        expected[lane], tables[lane] = mean, table
+        shift: cython.int = max(table - (LEVEL_TABLES - 4), 0) >> 1
+        shared: cython.int = min(table, LEVEL_TABLES - 2 + (table & 1))
+        expected[lane], selectors[lane] = mean, shared << STATE_BITS | shift
         highest = max(highest, table if table < QUIET else beyond + lane)
-    return EXTENSION + highest
+    return (EXTENSION + highest) << STATE_BITS
 
 
 @cython.cfunc
 @cython.inline
 @cython.nogil
-def _live_lanes(scan: pointer[Scan], table: cython.int) -> cython.int:
-    return max(table - (EXTENSION + QUIET + LANES - 1) + scan.width, 0)
+def _live_lanes(scan: pointer[Scan], extension: cython.int) -> cython.int:
+    return max((extension >> STATE_BITS) - (EXTENSION + QUIET + LANES - 1) + scan.width, 0)
 
 
 @cython.cfunc
@@ -151,27 +154,32 @@ def _keep(
     row: pointer[ScanRow],
     expected: p_uint,
     values: p_uint,
-    length: cython.int,
-    corner: pointer[Corner],
     levels: pointer[cython.floating],
 ) -> cython.void:
     """Store a row's levels and its means. The values 0, 1, 2, 3, … stand for 0, 1, −1, 2, …."""
-    room = cython.declare(Vector)
-    signed: pointer[cython.floating] = cast(cython.typeof(levels), cython.address(room))
-    means = cython.declare(uint[LANES])
-    lane: cython.int
+    signed: pointer[cython.floating] = levels + row.offset
+    means = scan.means + row.offset
     for lane in range(LANES):
-        value: uint = values[lane] & -cast(uint, lane < length)
-        size: cython.int = (value + 1) >> 1
-        signed[lane] = size if value & 1 else -size
-        means[lane] = (
-            expected[lane] + (7 << MEAN_SHIFT) * min(size, cast(cython.int, MEAN_CAP))
-        ) >> 3
-    memcpy(levels + row.offset, signed, LANES * cython.sizeof(signed[0]))
-    memcpy(scan.means + row.offset, means, ROW_BYTES)
+        size: cython.int = (values[lane] + 1) >> 1
+        signed[lane] = size if values[lane] & 1 else -size
+        capped: uint = min(size, cast(cython.int, MEAN_CAP))
+        means[lane] = (expected[lane] + (7 << MEAN_SHIFT) * capped) >> 3
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+def _widen(corner: pointer[Corner], row: pointer[ScanRow], length: cython.int) -> cython.void:
     corner.width = max(corner.width, length)
     for axis in range(OUTER):
         corner.ranks[axis] = max(corner.ranks[axis], (row.index[axis] + 1) & -(length > 0))
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+def _copy_row(source: p_uint, target: p_uint) -> cython.void:
+    memcpy(target, source, LANES * cython.sizeof(uint))
 
 
 @cython.cfunc
@@ -202,7 +210,7 @@ def _depth(
 @cython.inline
 @cython.nogil
 def _append(out: pointer[Values], table: uint, value: uint) -> cython.void:
-    out.tables[out.count], out.values[out.count] = table, value
+    out.selectors[out.count], out.values[out.count] = table << STATE_BITS, value
     out.count += 1
 
 
@@ -218,8 +226,9 @@ def quantise_core(
     room = cython.declare(Vector)
     first_row: pointer[cython.floating] = cast(cython.typeof(core), cython.address(room))
     expected = cython.declare(uint[LANES])
-    tables = cython.declare(uint[LANES])
-    values = cython.declare(uint[LANES])
+    selectors = cython.declare(uint[LANES])
+    own = cython.declare(uint[LANES])
+    lasts = cython.declare(cython.int[DIAGONAL_ROWS])
     memcpy(first_row, core, LANES * cython.sizeof(core[0]))
     first_row[0] = first / scale
     total: cython.double = 0
@@ -239,30 +248,41 @@ def quantise_core(
         _append(out, LOUDNESS + _class_of(depth), loudness)
     corner = _start_tile(scan, depth, loudness, levels)
     factor: cython.floating = scale
-    all_tables, all_values, count = out.tables, out.values, out.count
+    all_selectors, all_values = out.selectors, out.values
+    count: cython.int = out.count
     for diagonal in range(depth):
-        start, stop = scan.starts[diagonal], scan.starts[diagonal + 1]
-        extension_at, count = count, count + stop - start
-        for position in range(start, stop):
-            row = cython.address(scan.rows[position])
-            source = core + row.offset if position else first_row
-            table = _expect(scan, row, expected, tables)
+        rows = cython.address(scan.rows[scan.starts[diagonal]])
+        size = scan.starts[diagonal + 1] - scan.starts[diagonal]
+        # Rows are quantised first and packed after, so that none waits for the one before.
+        for n in range(size):
+            source: pointer[cython.floating] = core + rows[n].offset if diagonal else first_row
+            all_selectors[count + n] = _expect(scan, rows + n, expected, selectors)
             last: cython.int = 0
             for lane in range(LANES):
-                size: cython.floating = abs(source[lane]) * factor
+                product: cython.floating = abs(source[lane]) * factor
                 mean: cython.float = cast(cython.int, expected[lane])
                 zone: cython.float = max(WIDEST_ZONE - ZONE_SLOPE * mean, NARROWEST_ZONE)
-                kept: cython.int = -(size > zone)
-                values[lane] = (2 * cast(cython.int, size + ROUNDING) - (source[lane] > 0)) & kept
-                last = max(last, (lane + 1) & kept)
-            live = _live_lanes(scan, table)
-            length = max(live, last)
-            _keep(scan, row, expected, values, length, cython.address(corner), levels)
-            all_tables[extension_at], all_values[extension_at] = table, length - live
-            memcpy(all_tables + count, tables, ROW_BYTES)
-            memcpy(all_values + count, values, ROW_BYTES)
-            extension_at, count = extension_at + 1, count + length
-            all_tables[count - (length > live)] = LAST_LEVEL
+                kept: cython.int = -(product > zone)
+                own[lane] = (2 * cast(cython.int, product + ROUNDING) - (source[lane] > 0)) & kept
+                end: cython.int = (lane + 1) & kept
+                last = max(last, end)
+            _keep(scan, rows + n, expected, own, levels)
+            for lane in range(LANES):
+                scan.selectors[n * LANES + lane], scan.values[n * LANES + lane] = (
+                    selectors[lane],
+                    own[lane],
+                )
+            lasts[n] = last
+        extensions, count = count, count + size
+        for n in range(size):
+            live = _live_lanes(scan, all_selectors[extensions + n])
+            length: cython.int = max(live, lasts[n])
+            all_values[extensions + n] = length - live
+            _copy_row(scan.selectors + n * LANES, all_selectors + count)
+            _copy_row(scan.values + n * LANES, all_values + count)
+            count += length
+            all_selectors[count - (length > live)] = LAST_LEVEL << STATE_BITS
+            _widen(cython.address(corner), rows + n, length)
     out.count = count
     return corner
 
@@ -272,6 +292,7 @@ def quantise_core(
 @cython.nogil
 def _read_one(place: pointer[Place], table: uint, most: uint) -> cython.int:
     value: uint = 0
+    table <<= STATE_BITS
     read_values(place, cython.address(table), cython.address(value), 1)
     place.damaged |= value > most
     return 0 if place.damaged else value
@@ -288,35 +309,43 @@ def read_core(
     loudness = _read_one(place, LOUDNESS + _class_of(depth), LOUDEST) if depth else 0
     corner = _start_tile(scan, depth, loudness, levels)
     expected = cython.declare(uint[LANES])
-    tables = cython.declare(uint[LANES])
-    extension_tables = cython.declare(uint[DIAGONAL_ROWS])
+    selectors = cython.declare(uint[LANES])
+    own = cython.declare(uint[LANES])
+    lane: cython.int
+    extensions = cython.declare(uint[DIAGONAL_ROWS])
     lengths = cython.declare(uint[DIAGONAL_ROWS])
-    all_tables, all_values = spare.tables, spare.values
+    all_selectors, all_values = spare.selectors, spare.values
     excess: cython.int = 0
     for diagonal in range(depth):
         rows = cython.address(scan.rows[scan.starts[diagonal]])
         size = scan.starts[diagonal + 1] - scan.starts[diagonal]
         for n in range(size):
-            extension_tables[n] = _expect(scan, rows + n, expected, tables)
-            memcpy(scan.expected + n * LANES, expected, ROW_BYTES)
-            memcpy(scan.tables + n * LANES, tables, ROW_BYTES)
-        read_values(place, extension_tables, lengths, size)
+            extensions[n] = _expect(scan, rows + n, expected, selectors)
+            for lane in range(LANES):
+                scan.values[n * LANES + lane], scan.selectors[n * LANES + lane] = (
+                    expected[lane],
+                    selectors[lane],
+                )
+        read_values(place, extensions, lengths, size)
         count: cython.int = 0
         for n in range(size):
-            live, extension = _live_lanes(scan, extension_tables[n]), lengths[n]
+            live, extension = _live_lanes(scan, extensions[n]), lengths[n]
             room: uint = scan.width - live
             excess |= extension > room
             lengths[n] = live + min(extension, room)
-            memcpy(all_tables + count, scan.tables + n * LANES, ROW_BYTES)
+            _copy_row(scan.selectors + n * LANES, all_selectors + count)
             count += lengths[n]
-            all_tables[count - (min(extension, room) > 0)] = LAST_LEVEL
-        read_values(place, all_tables, all_values, count)
+            all_selectors[count - (min(extension, room) > 0)] = LAST_LEVEL << STATE_BITS
+        read_values(place, all_selectors, all_values, count)
         count = 0
         for n in range(size):
-            own = scan.expected + n * LANES
-            _keep(
-                scan, rows + n, own, all_values + count, lengths[n], cython.address(corner), levels
-            )
-            count += lengths[n]
+            length: cython.int = lengths[n]
+            sent = all_values + count
+            for lane in range(LANES):
+                own[lane] = sent[lane] & -cast(uint, lane < length)
+                expected[lane] = scan.values[n * LANES + lane]
+            _keep(scan, rows + n, expected, own, levels)
+            _widen(cython.address(corner), rows + n, length)
+            count += length
     place.damaged |= excess
     return corner

@@ -64,7 +64,7 @@ def _new_grid(scratch: Scratch, shape: tuple, plane: np.ndarray) -> Grid:
     grid.scan.means = cast(p_uint, scratch.take((MOST_ROWS + 3) * LANES, 4)) + 2 * LANES
     grid.scan.sides[0] = 0
     most = RUN_TILES * (grid.rows * (LANES + 1) + 2) + LANES
-    grid.values.tables = cast(p_uint, scratch.take(most, 4))
+    grid.values.selectors = cast(p_uint, scratch.take(most, 4))
     grid.values.values = cast(p_uint, scratch.take(most, 4))
     return grid
 
@@ -166,7 +166,7 @@ def write_grid(
                 )
                 _draw(grid, cython.address(placed), cython.address(corner), plane, True)
             write_values(
-                cython.address(sink), grid.values.tables, grid.values.values, grid.values.count
+                cython.address(sink), grid.values.selectors, grid.values.values, grid.values.count
             )
     return finish_writing(cython.address(sink)), output[..., : shape[OUTER]]
 

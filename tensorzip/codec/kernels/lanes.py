@@ -5,8 +5,16 @@
 import cython
 import numpy as np
 from cython import cast, pointer
-from cython.cimports.libc.string import memcpy
-from cython.cimports.tensorzip.codec.kernels.lanes import LANES, OUTER, Corner, Tile, Vector
+from cython.cimports.tensorzip.codec.kernels.lanes import (
+    LANES,
+    OUTER,
+    ROWS,
+    VECTOR_BYTES,
+    Corner,
+    Product,
+    Tile,
+    Vector,
+)
 
 from tensorzip.codec.buffers import aligned
 
@@ -41,41 +49,113 @@ def _dct(
 @cython.cfunc
 @cython.inline
 @cython.nogil
-def _product(
+def _clear(sums: pointer[cython.floating]) -> cython.void:
+    for lane in range(LANES):
+        for i in range(ROWS):
+            sums[i * LANES + lane] = 0
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+def _add(
+    sums: pointer[cython.floating],
     weights: pointer[cython.floating],
-    weights_step: cython.Py_ssize_t,
-    vectors: pointer[cython.floating],
-    vectors_step: cython.Py_ssize_t,
-    out: pointer[cython.floating],
-    out_step: cython.Py_ssize_t,
-    rows: cython.int,
-    depth: cython.int,
+    step: cython.Py_ssize_t,
+    vector: pointer[cython.floating],
 ) -> cython.void:
-    """Row i of `out` is the sum over j of weights[i, j] × row j of `vectors`."""
-    sums = cython.declare(Vector[4])
-    first: pointer[cython.floating] = cast(cython.typeof(out), sums + 0)
-    second: pointer[cython.floating] = cast(cython.typeof(out), sums + 1)
-    third: pointer[cython.floating] = cast(cython.typeof(out), sums + 2)
-    fourth: pointer[cython.floating] = cast(cython.typeof(out), sums + 3)
-    size = LANES * cython.sizeof(out[0])
-    for i in range(0, rows, 4):
-        # Four rows share each load of a vector. Those past the end repeat the last.
-        i2, i3, i4 = min(i + 1, rows - 1), min(i + 2, rows - 1), min(i + 3, rows - 1)
-        w1, w2 = weights + i * weights_step, weights + i2 * weights_step
-        w3, w4 = weights + i3 * weights_step, weights + i4 * weights_step
+    """Several rows share each load of a vector, and their sums stay in registers."""
+    for lane in range(LANES):
+        for i in range(ROWS):
+            sums[i * LANES + lane] += weights[i * step] * vector[lane]
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+def _store(
+    sums: pointer[cython.floating], out: pointer[cython.floating], step: cython.Py_ssize_t
+) -> cython.void:
+    for i in range(ROWS):
         for lane in range(LANES):
-            first[lane] = second[lane] = third[lane] = fourth[lane] = 0
+            out[i * step + lane] = sums[i * LANES + lane]
+
+
+@cython.cfunc
+@cython.nogil
+def _strip(
+    left: pointer[cython.floating],
+    right: pointer[cython.floating],
+    out: pointer[cython.floating],
+    layout: pointer[Product],
+) -> cython.void:
+    """Work out the first LANES columns of a product."""
+    room = cython.declare(Vector[ROWS])
+    sums: pointer[cython.floating] = cast(cython.typeof(out), room)
+    rows, depth, left_column = layout.rows, layout.depth, layout.left_column
+    left_row, right_row, out_row = layout.left_row, layout.right_row, layout.out_row
+    for block in range((rows + ROWS - 1) // ROWS if rows >= ROWS else rows):
+        # The last block overlaps the one before. Fewer rows than a block each fill one.
+        row: cython.int = min(ROWS * block, rows - ROWS) if rows >= ROWS else block
+        step: cython.Py_ssize_t = left_row if rows >= ROWS else 0
+        weights = left + row * left_row
+        _clear(sums)
         for j in range(depth):
-            vector = vectors + j * vectors_step
-            for lane in range(LANES):
-                first[lane] += w1[j] * vector[lane]
-                second[lane] += w2[j] * vector[lane]
-                third[lane] += w3[j] * vector[lane]
-                fourth[lane] += w4[j] * vector[lane]
-        memcpy(out + i * out_step, first, size)
-        memcpy(out + i2 * out_step, second, size)
-        memcpy(out + i3 * out_step, third, size)
-        memcpy(out + i4 * out_step, fourth, size)
+            _add(sums, weights + j * left_column, step, right + j * right_row)
+        _store(sums, out + row * out_row, out_row if rows >= ROWS else 0)
+
+
+@cython.cfunc
+@cython.nogil
+def _two_strips(
+    left: pointer[cython.floating],
+    right: pointer[cython.floating],
+    out: pointer[cython.floating],
+    layout: pointer[Product],
+    other: cython.Py_ssize_t,
+) -> cython.void:
+    """Work out a strip and the one from column `other` on, together if the registers hold both."""
+    room = cython.declare(Vector[ROWS])
+    more_room = cython.declare(Vector[ROWS])
+    sums: pointer[cython.floating] = cast(cython.typeof(out), room)
+    others: pointer[cython.floating] = cast(cython.typeof(out), more_room)
+    rows, depth, left_column = layout.rows, layout.depth, layout.left_column
+    left_row, right_row, out_row = layout.left_row, layout.right_row, layout.out_row
+    if LANES * cython.sizeof(out[0]) > VECTOR_BYTES or rows < ROWS:
+        _strip(left, right, out, layout)
+        _strip(left, right + other, out + other, layout)
+        return
+    for block in range((rows + ROWS - 1) // ROWS):
+        row: cython.int = min(ROWS * block, rows - ROWS)
+        weights = left + row * left_row
+        _clear(sums)
+        _clear(others)
+        for j in range(depth):
+            _add(sums, weights + j * left_column, left_row, right + j * right_row)
+            _add(others, weights + j * left_column, left_row, right + j * right_row + other)
+        _store(sums, out + row * out_row, out_row)
+        _store(others, out + row * out_row + other, out_row)
+
+
+def has_wide_vectors() -> cython.bint:
+    return VECTOR_BYTES > 16
+
+
+def small_product(
+    left: pointer[cython.floating],
+    right: pointer[cython.floating],
+    out: pointer[cython.floating],
+    layout: pointer[Product],
+    columns: cython.int,
+) -> cython.void:
+    """There are at least LANES columns. The last strip overlaps the one before."""
+    last: cython.int = columns - LANES
+    for pair in range((columns + 2 * LANES - 1) // (2 * LANES)):
+        start: cython.int = 2 * LANES * pair
+        if start < last:
+            _two_strips(left, right + start, out + start, layout, min(last - start, LANES))
+        else:
+            _strip(left, right + last, out + last, layout)
 
 
 @cython.cfunc
@@ -97,10 +177,14 @@ def _along(
     quick: cython.int = 1 if axis == 2 else 2
     side, step = tile.sides[axis], steps[axis]
     matrix: pointer[cython.floating] = _dct(side, inverse, source)
+    layout = Product(side, extents[axis], LANES, 1, step, step)
     for i in range(extents[slow]):
-        for j in range(extents[quick]):
+        for j in range(0, extents[quick], 2):
             at = i * steps[slow] + j * steps[quick]
-            _product(matrix, LANES, source + at, step, target + at, step, side, extents[axis])
+            if j + 1 < extents[quick]:
+                _two_strips(matrix, source + at, target + at, cython.address(layout), steps[quick])
+            else:
+                _strip(matrix, source + at, target + at, cython.address(layout))
     extents[axis] = side
 
 
@@ -113,11 +197,12 @@ def analyse(
     """Both buffers are overwritten; the one returned holds the tile's core."""
     rows = tile.sides[2]
     matrix: pointer[cython.floating] = _dct(tile.width, True, core)
+    layout = Product(rows, tile.width, tile.strides[2], 1, LANES, LANES)
     for i in range(tile.sides[0]):
         for j in range(tile.sides[1]):
             source = samples + i * tile.strides[0] + j * tile.strides[1]
             target = core + (i * tile.sides[1] + j) * rows * LANES
-            _product(source, tile.strides[2], matrix, LANES, target, LANES, rows, tile.width)
+            _strip(source, matrix, target, cython.address(layout))
     for axis in range(OUTER):
         if tile.sides[axis] > 1:
             _along(axis, tile, tile.sides, False, core, spare)
@@ -139,8 +224,9 @@ def synthesise(
             core, spare = spare, core
     rows = tile.sides[2]
     matrix: pointer[cython.floating] = _dct(tile.width, False, core)
+    layout = Product(rows, corner.width, LANES, 1, LANES, tile.strides[2])
     for i in range(tile.sides[0]):
         for j in range(tile.sides[1]):
             source = core + (i * tile.sides[1] + j) * rows * LANES
             target = samples + i * tile.strides[0] + j * tile.strides[1]
-            _product(source, LANES, matrix, LANES, target, tile.strides[2], rows, corner.width)
+            _strip(source, matrix, target, cython.address(layout))

@@ -8,6 +8,8 @@ cdef enum:
     OVERWRITTEN = 1 << 30
     # A split is axis * PLACES + place, and cuts its axis at place / PLACES.
     PLACES = 16
+    SMALL_SIDE = 64
+    SMALL_VECTORS = SMALL_SIDE * SMALL_SIDE // 16
     COSINES = 4 * MAX_SIDE
     DCT_ENTRIES = MAX_SIDE * (MAX_SIDE + 1) * (2 * MAX_SIDE + 1) // 6
     DCT_SLOTS = 2 * (MAX_SIDE + 1)

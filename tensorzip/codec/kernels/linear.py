@@ -8,12 +8,21 @@ from cython.cimports.cpython.pycapsule import PyCapsule_GetName, PyCapsule_GetPo
 from cython.cimports.libc.math import cos, pi, sqrt
 from cython.cimports.libc.stdlib import malloc
 from cython.cimports.libc.string import memcpy
+from cython.cimports.tensorzip.codec.kernels.lanes import (
+    LANES,
+    Product,
+    Vector,
+    has_wide_vectors,
+    small_product,
+)
 from cython.cimports.tensorzip.codec.kernels.linear import (
     COSINES,
     DCT_ENTRIES,
     DCT_SLOTS,
     MAX_AXES,
     PLACES,
+    SMALL_SIDE,
+    SMALL_VECTORS,
     Gemm,
     View,
 )
@@ -126,6 +135,21 @@ def multiply(
     columns: cython.int,
 ) -> cython.void:
     """out (rows × columns) = left (rows × depth) · right (depth × columns), all in C order."""
+    room = cython.declare(Vector[SMALL_VECTORS])
+    is_small: bint = depth <= SMALL_SIDE and (columns <= SMALL_SIDE or not right_transposed)
+    if is_small and columns >= LANES and has_wide_vectors():
+        # BLAS would spend as long on packing these operands as on multiplying them.
+        turned: pointer[cython.floating] = cast(cython.typeof(out), room)
+        for j in range(depth if right_transposed else 0):
+            for column in range(columns):
+                turned[j * columns + column] = right[column * depth + j]
+        layout = Product(rows, depth, depth, 1, columns, columns)
+        if left_transposed:
+            layout.left_row, layout.left_column = 1, rows
+        small_product(
+            left, turned if right_transposed else right, out, cython.address(layout), columns
+        )
+        return
     one: cython.floating = 1
     zero: cython.floating = 0
     # On a little-endian machine these read the same to a BLAS with 32-bit or 64-bit integers.

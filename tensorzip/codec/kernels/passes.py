@@ -192,10 +192,14 @@ def _run(
         has_more = _next_row(walk)
 
 
+def _of_known_kind(array: np.ndarray, work: np.dtype) -> np.ndarray:
+    """Half floats and swapped bytes are left to NumPy."""
+    return array.astype(work if array.dtype.kind == "f" else array.dtype.newbyteorder("="))
+
+
 def _pass(job: cython.int, work: np.dtype, arrays: tuple, numbers: tuple = ()) -> np.ndarray:
     out = arrays[len(arrays) - 1]
-    # Half floats and swapped bytes are left to NumPy.
-    known = tuple([each if each.dtype in KINDS else each.astype(work) for each in arrays])
+    known = tuple([each if each.dtype in KINDS else _of_known_kind(each, work) for each in arrays])
     walk = _new_walk(known)
     four = cython.declare(cython.double[4], (*numbers, 0, 0, 0, 0)[:4])
     singles = cython.declare(cython.float[TWO_PIECES])
