@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-EFFORTS = ("fast", "default", "max")
+EFFORTS = ("fastest", "fast", "default", "max")
 
 
 def timed_in_turns(runs, repeats=3, clock=time.perf_counter, around=nullcontext):

@@ -37,8 +37,8 @@ def recorded_rows(name, array):
 class Peer:
     """One peer on one array. Integers go in as float32, and SPERR gets 4-D folded to 3-D."""
 
-    def __init__(self, name, array, pointwise=False):
-        self.name, self.array, self.pointwise = name, array, pointwise
+    def __init__(self, name, array, pointwise=False, threads=2):
+        self.name, self.array, self.pointwise, self.threads = name, array, pointwise, threads
         floats = array.astype(np.float64 if array.dtype == np.float64 else np.float32)
         fold = array.ndim > (3 if name == "sperr" else 4)
         self.floats = floats.reshape(-1, *array.shape[-2:]) if fold else floats
@@ -51,14 +51,16 @@ class Peer:
             return imagecodecs.zfp_encode(self.floats, mode="a", level=error)
         level = error if self.pointwise else 20 * math.log10(value_range(self.array) / error)
         mode = "pwe" if self.pointwise else "psnr"
-        return imagecodecs.sperr_encode(self.floats, level=level, mode=mode, numthreads=2)
+        return imagecodecs.sperr_encode(
+            self.floats, level=level, mode=mode, numthreads=self.threads
+        )
 
     def decode(self, data):
         if self.name == "sz3":
             return imagecodecs.sz3_decode(data, self.floats.shape, self.floats.dtype)
         if self.name == "zfp":
             return imagecodecs.zfp_decode(data)
-        return imagecodecs.sperr_decode(data, numthreads=2)
+        return imagecodecs.sperr_decode(data, numthreads=self.threads)
 
     def setting_for(self, target):
         """Search for the setting whose PSNR is nearest `target`, and estimate the size there."""

@@ -71,7 +71,7 @@ def time_cells(*figures):
 
 def main():
     parser = folder_parser(__doc__, required=False)
-    parser.add_argument("--efforts", nargs="+", choices=EFFORTS, default=EFFORTS)
+    parser.add_argument("--efforts", nargs="+", choices=EFFORTS[1:], default=EFFORTS[1:])
     parser.add_argument("--time", action="store_true", help="also time the peers, which run now")
     parser.add_argument("--colour", nargs="+", type=Path, metavar="CLIP", help="video files")
     options = parser.parse_args()

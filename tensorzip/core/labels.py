@@ -50,8 +50,8 @@ def has_labels(neighbours: Neighbours, extrema: tuple[float, float]) -> bool:
 def _repeats(neighbours: Neighbours) -> bool:
     """A quick test that all labels pass: they have few values, or neighbours that are equal."""
     runs = neighbours.runs.values()
-    equal = sum(np.count_nonzero(each[1] == each[2]) for each in runs)
-    valid = sum(np.count_nonzero(each[1] == each[1]) for each in runs)
+    equal = sum(int(np.count_nonzero(each[1] == each[2])) for each in runs)
+    valid = sum(int(np.count_nonzero(each[1] == each[1])) for each in runs)
     some = next(iter(runs))[0, :: max(neighbours.places.shape[1] // 128, 1)]
     return equal >= LEAST_EQUAL * valid or len(set(some[some == some].tolist())) <= FEW_VALUES
 
