@@ -6,7 +6,7 @@ thread's processor time, so waits for other programs and for the disk do not cou
 a task would share with idle threads stay inside it.
 
 Time under the GIL is sampled. A timer interrupts the thread 4,000 times a second, and the handler,
-which is compiled, asks `PyGILState_Check`. The share that say yes is found for each kind of task.
+which is compiled, asks `PyGILState_Check`. That gives a share for each kind of task.
 """
 
 import shutil
@@ -47,21 +47,21 @@ class Recording:
 
     def __init__(self):
         self.steps, self.tasks = [], []
-        self._ticks, self._held = Counter(), Counter()
+        self._sampled, self._held = Counter(), Counter()
         self._mark = time.thread_time()
 
     def gil_share(self, kind):
         """A kind of task that was too quick for any tick counts as holding it."""
-        return self._held[kind] / self._ticks[kind] if self._ticks[kind] else 1.0
+        return self._held[kind] / self._sampled[kind] if self._sampled[kind] else 1.0
 
     def submit(self, function, *arguments):
         number, kind = len(self.tasks), getattr(function, "func", function).__qualname__
         self.step(number, extra=_pool_seconds())
-        before, start = _gil_ticks().counts(), time.thread_time()
+        before, start = _gil_ticks().seconds(), time.thread_time()
         value = function(*arguments)
         self.tasks.append(Task(kind, time.thread_time() - start))
-        after = _gil_ticks().counts()
-        self._ticks[kind] += after[0] - before[0]
+        after = _gil_ticks().seconds()
+        self._sampled[kind] += after[0] - before[0]
         self._held[kind] += after[1] - before[1]
         self._mark = time.thread_time()
         return _Done(self, number, value)
