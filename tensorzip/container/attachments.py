@@ -3,6 +3,7 @@
 import tempfile
 import zlib
 from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
 from typing import BinaryIO, cast
 
 from tensorzip.core import binary, limits
@@ -51,12 +52,14 @@ def unpacked(chunk: bytes) -> tuple[str, bytes, bool]:
 
 
 def joined(chunks: Iterable[bytes]) -> BinaryIO:
-    file = cast(BinaryIO, tempfile.SpooledTemporaryFile(CHUNK_BYTES))  # noqa: SIM115
     inflated, is_last = 0, False
-    for chunk in chunks:
-        name, content, is_last = unpacked(chunk)
-        inflated += 0 if name == TRACKS else len(content)
-        limits.check(inflated, limits.ATTACHMENT_BYTES, "bytes of metadata")
-        file.write(content)
-    require(is_last, "an attachment has no end")
-    return file
+    with ExitStack() as if_failed:
+        file = if_failed.enter_context(tempfile.SpooledTemporaryFile(CHUNK_BYTES))
+        for chunk in chunks:
+            name, content, is_last = unpacked(chunk)
+            inflated += 0 if name == TRACKS else len(content)
+            limits.check(inflated, limits.ATTACHMENT_BYTES, "bytes of metadata")
+            file.write(content)
+        require(is_last, "an attachment has no end")
+        if_failed.pop_all()
+    return cast(BinaryIO, file)

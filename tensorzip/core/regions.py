@@ -5,6 +5,7 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import overload
 
 from tensorzip.core.caching import cached_property
 
@@ -13,6 +14,33 @@ Box = tuple[slice, ...]
 """A NumPy index: one slice for each axis, with `start` and `stop` inside the shape and no step."""
 Region = tuple[range, ...]
 """What a decode gives: one range for each axis. A step above 1 averages that many samples."""
+
+
+class Edges(Sequence[int]):
+    """Where the cells of an axis start, and then its length.
+
+    Each is worked out on demand, since a header of a few bytes may claim millions.
+    """
+
+    def __init__(self, length: int, side: int, outer: int) -> None:
+        self._length, self._side, self._outer = length, side, outer
+        self._in_outer = -(-outer // side)
+        self._indices = range(length // outer * self._in_outer - (length % outer // -side) + 1)
+
+    def __len__(self) -> int:
+        return len(self._indices)
+
+    @overload
+    def __getitem__(self, index: int) -> int: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[int]: ...
+    def __getitem__(self, index: int | slice) -> int | list[int]:
+        picked = self._indices[index]
+        return list(map(self._at, picked)) if isinstance(picked, range) else self._at(picked)
+
+    def _at(self, index: int) -> int:
+        box, cell = divmod(index, self._in_outer)
+        return min(box * self._outer + cell * self._side, self._length)
 
 
 @dataclass(frozen=True)
@@ -25,31 +53,16 @@ class Grid:
 
     @cached_property
     def counts(self) -> Shape:
-        return tuple(
-            length // big * -(-big // side) - (length % big // -side)
-            for length, side, big in zip(
-                self.shape, self.cell, self.outer or self.cell, strict=True
-            )
-        )
+        return tuple(len(each) - 1 for each in self.edges)
 
     @property
     def count(self) -> int:
         return math.prod(self.counts)
 
     @cached_property
-    def edges(self) -> tuple[list[int], ...]:
-        """For each axis, where its cells start, and then its length."""
-        return tuple(
-            [
-                start
-                for first in range(0, length, big)
-                for start in range(first, min(first + big, length), side)
-            ]
-            + [length]
-            for length, side, big in zip(
-                self.shape, self.cell, self.outer or self.cell, strict=True
-            )
-        )
+    def edges(self) -> tuple[Edges, ...]:
+        axes = zip(self.shape, self.cell, self.outer or self.cell, strict=True)
+        return tuple(itertools.starmap(Edges, axes))
 
     def box(self, number: int) -> Box:
         sides = []

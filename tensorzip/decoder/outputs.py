@@ -3,7 +3,7 @@
 import bisect
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
@@ -121,7 +121,7 @@ def views(variable: Variable, planes: Planes, box: Box) -> Planes:
     return tuple(map(np.ndarray.__getitem__, planes, variable.plane_boxes(box)))
 
 
-def _cuts(part: range, edges: list[int], unit: int) -> list[int]:
+def _cuts(part: range, edges: Sequence[int], unit: int) -> list[int]:
     inner = edges[bisect.bisect_right(edges, part.start) : bisect.bisect_left(edges, part.stop)]
     cuts = {min(-((part.start - edge) // (part.step * unit)) * unit, len(part)) for edge in inner}
     return sorted(cuts | {0, len(part)})

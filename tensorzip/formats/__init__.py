@@ -32,12 +32,17 @@ _SHARED_SUFFIXES = (".ts", ".mts", ".mat", ".hdf", ".cdf", ".264", ".265")
 """Other kinds of file have these too, such as TypeScript, HDF4, NASA's CDF and Zarr chunks."""
 
 
-def open_source(path: str | Path, options: ReadOptions = _READ_DEFAULTS) -> OpenedSource:
-    """Open a file, a folder of slices, a glob of slices or a Zarr store."""
+def open_source(
+    path: str | Path, options: ReadOptions = _READ_DEFAULTS, files: list[Path] | None = None
+) -> OpenedSource:
+    """Open a file, a folder of slices, a glob of slices or a Zarr store.
+
+    `files` are its `source_paths`, if the caller has them: a store takes long to walk.
+    """
     path = Path(path)
     found = _input_format(path, options)
     source = found.functions().read(path, options) if found else _read_unknown(path, options)
-    size = sum(part.stat().st_size for part in source_paths(path, options))
+    size = sum(part.stat().st_size for part in files or source_paths(path, options))
     source.description = replace(source.description, name=source_name(path), size=size)
     return source
 
@@ -103,6 +108,16 @@ def data_files(path: Path) -> list[Path]:
         if names.matching_suffix(path.name, (".nhdr", ".hdr", ".hdr.gz")):
             return [part for part in source_paths(path) if part != path]
     return []
+
+
+def stray_file(written: Path, target: Path) -> Path | None:
+    """A file beside `target` that would be misread as a part of what is alone in its folder."""
+    is_pair = names.matching_suffix(target.name, names.PAIR_SUFFIXES)
+    if not is_pair or len(os.listdir(written.parent)) == 1:
+        return None
+    from tensorzip.formats.nifti import pair
+
+    return pair.stray_file(written, target)
 
 
 def stem(name: str) -> str:

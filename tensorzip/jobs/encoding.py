@@ -74,7 +74,9 @@ def plan_encode(
     kept += [path for group in files for path in group]
     stager = Stager(kept, places.force, make_folders=places.output_dir is not None)
     rule_check = RuleCheck(settings, len(sources))
-    encoder = _Encoder(settings, rule_check, read, stager, skip_existing, progress)
+    is_one_folder = len(sources) == 1 and sources[0].path.is_dir()
+    listed = {sources[0].path: files[0]} if is_one_folder else {}
+    encoder = _Encoder(settings, rule_check, read, stager, skip_existing, progress, listed)
     jobs = [
         Job(each.name, partial(encoder.run, each, target), each.is_small(group))
         for each, target, group in zip(sources, targets, files, strict=True)
@@ -91,6 +93,8 @@ class _Encoder:
     stager: Stager
     skip_existing: bool
     progress: Progress
+    listed: dict[Path, list[Path]]
+    """The files of a folder that is encoded at once. In a batch they may change while it waits."""
 
     def run(self, given: Input, target: Target, workers: Workers) -> Encoded:
         try:
@@ -121,12 +125,13 @@ class _Encoder:
 
         is_carried = given.role in (Role.CARRIED, Role.LINK)
         label = "" if is_carried else stored.label_of(self.settings, self.read)
-        snapshot = Snapshot(given, self.read, workers)
+        files = self.listed.get(given.path) or given.files(self.read)
+        snapshot = Snapshot(given, self.read, files, workers)
         if self.skip_existing and (done := self._finished(given, snapshot, label, target)):
             self.rule_check.see(done.description)
             return Written(target, done, is_skipped=True)
         notes = list(given_notes)
-        with snapshot.blamed(), given.open_source(self.read) as source:
+        with snapshot.blamed(), given.open_source(self.read, files) as source:
             self.rule_check.see(source.description)
             if given.role in (Role.DATA, Role.LOOSE):
                 notes += self._tree_notes(given, source)

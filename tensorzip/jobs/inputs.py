@@ -99,7 +99,7 @@ class Input:
             return is_local and is_small(Container(self.path).description)
         return True
 
-    def open_source(self, options: ReadOptions) -> Source:
+    def open_source(self, options: ReadOptions, files: list[Path] | None = None) -> Source:
         if self.is_pipe:
             return formats.read_stream(stdin(), options)
         if self.is_url:
@@ -109,7 +109,7 @@ class Input:
         if is_tzp(self.path):
             raise InputError("it is compressed already; use tensorzip decode or stats")
         # A cluster's workers start in other folders.
-        return formats.open_source(self.path.absolute(), self._fitted(options))
+        return formats.open_source(self.path.absolute(), self._fitted(options), files)
 
     def _fitted(self, options: ReadOptions) -> ReadOptions:
         return options if self.role is Role.NAMED else replace(options, slices_only=True)

@@ -24,6 +24,15 @@ def check_companion(path: Path, header: Path) -> None:
     )
 
 
+def check_neighbours(new: Path, target: Path) -> None:
+    """A file that is not replaced must not change how the output reads, as an old affine would."""
+    if stray := formats.stray_file(new, target):
+        raise OutputError(
+            f"{stray} would be read as a part of the new {target.name}; "
+            "move it away, or name another output"
+        )
+
+
 def check_folder(new: Path, old: Path) -> None:
     """A folder is replaced only where all that is in it is part of an earlier such output."""
     if not is_folder(new):

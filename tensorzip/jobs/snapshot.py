@@ -25,9 +25,11 @@ coarsely, and a mapped page counts as written only once between two trips to the
 
 
 class Snapshot:
-    def __init__(self, given: Input, read: ReadOptions, workers: Workers) -> None:
+    def __init__(
+        self, given: Input, read: ReadOptions, files: list[Path], workers: Workers
+    ) -> None:
         self._workers = workers.local()
-        self._given, self._read, self._files = given, read, given.files(read)
+        self._given, self._read, self._files = given, read, files
         statuses = self._statuses()
         self._states = list(map(_state, statuses))
         latest = max((max(each.st_mtime, each.st_ctime) for each in statuses), default=0)

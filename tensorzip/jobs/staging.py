@@ -14,6 +14,7 @@ from tensorzip.errors import OutputError
 from tensorzip.jobs import replacing, unfinished
 from tensorzip.jobs.replacing import is_folder
 from tensorzip.jobs.stamps import Stamp
+from tensorzip.storage import files
 
 PRIVATE_PREFIX = ".tensorzip-"
 _QUICK_BYTES, _QUICK_FILES = 4 << 20, 4
@@ -68,6 +69,7 @@ class Stager:
             )
             for new, old in moves:
                 self._check_move(new, old, None if is_loose else target)
+            replacing.check_neighbours(folder / target.name, target)
             _finish(folder, stamp, durable or any(os.path.lexists(old) for _, old in moves))
             for new, old in moves:
                 _move(new, old, folder / folder.name)
@@ -159,7 +161,7 @@ def _sync(path: Path) -> None:
     try:
         descriptor = os.open(path, os.O_RDWR if is_file else os.O_RDONLY)
         try:
-            os.fsync(descriptor)
+            files.sync(descriptor)
         finally:
             os.close(descriptor)
     except OSError as error:

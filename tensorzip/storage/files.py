@@ -1,6 +1,7 @@
-"""Regular files, which several threads can write at once."""
+"""Regular files, which several threads can write at once, and their way to the disk."""
 
 import ctypes
+import errno
 import io
 import os
 import stat
@@ -22,6 +23,21 @@ def path_of(stream: Any) -> str | None:
             if stat.S_ISREG(own.st_mode) and os.path.samestat(own, named):
                 return os.path.abspath(stream.name)
     return None
+
+
+def sync(descriptor: int) -> None:
+    """Put what was written on the disk. On macOS, fsync leaves it in the drive's cache."""
+    if sys.platform == "darwin":
+        import fcntl
+
+        try:
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+            return
+        except OSError as error:
+            # Some file systems, such as network shares, have only fsync.
+            if error.errno not in (errno.ENOTSUP, errno.ENOTTY, errno.EINVAL):
+                raise
+    os.fsync(descriptor)
 
 
 def reserve(descriptor: int, start: int, size: int) -> None:

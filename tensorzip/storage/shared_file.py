@@ -14,6 +14,7 @@ import numpy as np
 
 from tensorzip.core.regions import Box, Shape
 from tensorzip.storage.file_array import FileArray, write_at
+from tensorzip.storage.files import sync
 
 Runs = list[tuple[int, bytes]]
 
@@ -46,7 +47,7 @@ class SharedFile:
                 write_at(file, start + first, run[first:last])
                 ends += [(start, bytes(run[:first])), (start + last, bytes(run[last:]))]
             # The client's sync does not reach this machine's cache.
-            os.fsync(file.fileno())
+            sync(file.fileno())
         return [end for end in ends if end[1]]
 
     def finish(self, rest: Runs) -> None:

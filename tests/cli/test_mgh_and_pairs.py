@@ -157,6 +157,20 @@ def test_a_pair_is_one_input_in_a_batch_and_in_a_tree(run):
     assert contents("back") == contents("tree")
 
 
+def test_an_old_matrix_never_moves_a_new_pair(run):
+    write("a.hdr", nibabel.AnalyzeImage)
+    write("b.hdr", nibabel.Spm2AnalyzeImage)
+    run("encode a.hdr")
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    assert "b.mat would be read" in run("decode a.tzp -f -o b.hdr", 1).stderr
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+    run("encode b.hdr")
+    run("decode b.tzp -f -o b.hdr")
+    os.remove("b.mat")
+    run("decode a.tzp -f -o b.hdr")
+    assert (nibabel.load("b.hdr").affine == nibabel.load("a.hdr").affine).all()
+
+
 def test_a_pair_replaces_no_file_that_was_not_named(run):
     write("a.hdr")
     run("encode a.hdr")

@@ -14,8 +14,7 @@ import math
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager
-from functools import cache
+from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -76,12 +75,11 @@ def keep(
     if gaps is None or len(index) > _INDEX_BYTES:
         return {}
 
-    @cache
     def content() -> BinaryIO:
-        kept = scratch_file()
-        kept.write(index)
         starts, stops = gaps
-        with checks.reading("the file"), opener() as stream:
+        with ExitStack() as if_failed, checks.reading("the file"), opener() as stream:
+            kept = if_failed.enter_context(scratch_file())
+            kept.write(index)
             for start, stop in zip(map(int, starts[:-1]), map(int, stops), strict=True):
                 if stop > start:
                     stream.seek(start)
@@ -89,6 +87,7 @@ def keep(
             if starts[-1] != size:
                 stream.seek(int(starts[-1]))
                 shutil.copyfileobj(stream, kept)
+            if_failed.pop_all()
         return kept
 
     return {NAME: content}

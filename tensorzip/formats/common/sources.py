@@ -40,10 +40,11 @@ class FileSource(OpenedSource):
     samples: Sequence[BoxReader | ChunkedArray | SlabStream]
     """Each variable is an array with any colours on a last axis, or a way to stream it."""
     kept: Mapping[str, bytes | BinaryIO | Callable[[], BinaryIO]] = field(default_factory=dict)
-    """The attachments. A function makes one only when it is asked for."""
+    """The attachments. A function makes one only when it is asked for, and the source closes it."""
     notes: Sequence[str] = ()
     cleanup: ExitStack = field(default_factory=ExitStack)
     _caches: dict[int, ChunkCache] = field(default_factory=dict, init=False)
+    _made: dict[str, BinaryIO] = field(default_factory=dict, init=False)
 
     def _samples(self, index: int) -> BoxReader | SlabStream:
         """Only the last cache is held here, so the others go when their readers are done."""
@@ -71,7 +72,9 @@ class FileSource(OpenedSource):
     def attachments(self) -> Mapping[str, BinaryIO]:
         streams = {}
         for name, kept in self.kept.items():
-            content = kept() if callable(kept) else kept
+            if callable(kept) and name not in self._made:
+                self._made[name] = self.cleanup.enter_context(kept())
+            content = self._made[name] if callable(kept) else kept
             streams[name] = io.BytesIO(content) if isinstance(content, bytes) else content
             streams[name].seek(0)
         return streams

@@ -10,6 +10,7 @@ import numpy as np
 from tensorzip.core.dataset import Variable
 from tensorzip.core.regions import Box, Shape
 from tensorzip.formats.common.arrays import valid_extremes
+from tensorzip.storage.files import sync
 
 
 @dataclass
@@ -56,7 +57,7 @@ class ZarrOutput:
             with open(self.folder / key, "wb", opener=_keeping) as file:
                 file.write(content.as_numpy_array())
                 file.truncate()
-                os.fsync(file.fileno())
+                sync(file.fileno())
         return self._extremes_of(block)
 
     def finish(self, rest: tuple[float, ...]) -> None:

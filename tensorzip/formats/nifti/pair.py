@@ -40,6 +40,18 @@ def _files(path: Path) -> dict[str, Path]:
     return files
 
 
+def stray_file(written: Path, target: Path) -> Path | None:
+    """A file beside `target` that readers would take for a part of the pair, once it is there."""
+    is_packed = _suffix(target.name).endswith(_GZ)
+    header = headers.parse(_whole(Content.of(_files(written)[_HDR])), is_pair=True)
+    for kind, old in _files(target).items():
+        first_choice = _beside(written, kind, is_packed)
+        is_hidden = first_choice.exists() or written.with_name(old.name).exists()
+        if old.is_file() and not is_hidden and (kind != _MAT or headers.is_analyze(header)):
+            return old
+    return None
+
+
 def _suffix(name: str) -> str:
     return names.matching_suffix(name, names.PAIR_SUFFIXES)
 
