@@ -243,9 +243,9 @@ def test_a_region_reads_only_its_bricks(name, monkeypatch):
         for number, brick in enumerate(bricks)
         if all(a.start < b.stop and b.start < a.stop for a, b in zip(brick, box, strict=True))
     }
-    read, original = [], records.Location.read
+    read, original = [], records.Location.view
     monkeypatch.setattr(
-        records.Location, "read", lambda place: read.append(place) or original(place)
+        records.Location, "view", lambda place: read.append(place) or original(place)
     )
     tensorzip.open(data)[box]
     tensorzip.decompress(data, region=box)
@@ -258,13 +258,13 @@ def test_a_region_reads_only_its_bricks(name, monkeypatch):
 @pytest.fixture
 def reads(monkeypatch):
     """The numbers of the bricks that are read."""
-    numbers, original = [], records.Location.read
+    numbers, original = [], records.Location.view
 
     def read(place):
         numbers.extend([place.key.number] * (place.key.kind == records.BRICK))
         return original(place)
 
-    monkeypatch.setattr(records.Location, "read", read)
+    monkeypatch.setattr(records.Location, "view", read)
     return numbers
 
 

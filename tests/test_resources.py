@@ -40,6 +40,7 @@ def test_macos_settles_for_fsync_only_where_the_file_system_has_no_more(macos):
     macos.fsync.assert_called_once_with(7)
 
 
+@pytest.mark.filterwarnings("ignore::tensorzip.TensorzipWarning")
 def test_scratch_files_are_closed(tmp_path, monkeypatch):
     made, make = [], tempfile.SpooledTemporaryFile
     monkeypatch.setattr(
