@@ -73,13 +73,13 @@ def least_exact_size(values: np.ndarray) -> float:
     if values.size <= FEW_SAMPLES:
         return _least_size_of_few(values, steps)
     codes = _ordered(values[_probes(values.shape)])
-    distinct = _distinct(codes)
+    palette = distinct(codes)
     # Values that recur are coded by their place in a palette, if they have gaps or last in runs.
-    recur = 4 * len(distinct) < 3 * codes.size and (
-        4 * np.count_nonzero(np.diff(distinct) == 1) < len(distinct)
+    recur = 4 * len(palette) < 3 * codes.size and (
+        4 * np.count_nonzero(np.diff(palette) == 1) < len(palette)
         or 4 * np.count_nonzero(codes[0] == codes[1]) > codes[0].size
     )
-    first, second, third = (distinct.searchsorted(codes) if recur else codes).astype(np.float64)
+    first, second, third = (palette.searchsorted(codes) if recur else codes).astype(np.float64)
     differences = np.array((second - first, (third - second) - (second - first)))
     bits = min(np.log2(1 + 2 * np.abs(differences)).sum(axis=2).reshape(-1).tolist()) / PROBES
     return SURE_SHARE * bits * values.size / 8
@@ -88,7 +88,7 @@ def least_exact_size(values: np.ndarray) -> float:
 def _least_size_of_few(values: np.ndarray, steps: list[int]) -> float:
     """Only floats that seldom recur are sure to be dear. Anything else is worth a try."""
     codes = _ordered(values)
-    if values.dtype.kind != "f" or 4 * len(_distinct(codes)) < 3 * values.size:
+    if values.dtype.kind != "f" or 4 * len(distinct(codes)) < 3 * values.size:
         return 0.0
     wide = codes.astype(np.float64)
     differences = (np.diff(wide, order, axis) for axis in steps for order in (1, 2))
@@ -133,7 +133,7 @@ def _encode_varying(codes: np.ndarray, least: int, greatest: int) -> bytes:
     # So it may with many, as where 16-bit counts are stored as floats.
     widened = greatest - least > LARGEST_PALETTE and np.count_nonzero(counts > 1) > LEAST_RECURRING
     if blocky or sparse or scattered or widened:
-        palette = _distinct(codes)
+        palette = distinct(codes)
         if len(palette) <= LARGEST_PALETTE and (
             blocky or sparse or scattered or _is_worth_storing(palette, codes.size)
         ):
@@ -148,7 +148,7 @@ def _encode_varying(codes: np.ndarray, least: int, greatest: int) -> bytes:
     )
 
 
-def _distinct(codes: np.ndarray) -> np.ndarray:
+def distinct(codes: np.ndarray) -> np.ndarray:
     """np.unique fills a hash table, which takes many times as long as this."""
     ordered = np.sort(codes, axis=None, kind="stable" if codes.itemsize == 1 else None)
     return ordered[np.concatenate(([True], ordered[1:] != ordered[:-1]))]

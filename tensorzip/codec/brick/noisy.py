@@ -9,6 +9,7 @@ from tensorzip.codec.brick.forecast import before_rounding
 from tensorzip.codec.brick.samples import BrickSamples, CodingParameters, subsample
 from tensorzip.codec.brick.scaling import Scaling, along, scale_codes, scales_of
 from tensorzip.codec.distortion import COUNT, SQUARES, error_table
+from tensorzip.codec.exact import distinct
 from tensorzip.codec.holes import fill_smoothly
 from tensorzip.codec.rounding import to_samples, work_dtype
 from tensorzip.core.caching import cached_property
@@ -289,10 +290,8 @@ def _without_zeros(scales: np.ndarray) -> np.ndarray:
 
 
 def _union(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Neither has an index twice, and `first` rises. Usually one of them is empty."""
-    if not len(second):
-        return first
-    return np.union1d(first, second) if len(first) else np.sort(second)
+    """`first` rises already, and has no index twice."""
+    return distinct(np.concatenate((first, second))) if len(second) else first
 
 
 def either(first: np.ndarray | None, second: np.ndarray | None) -> np.ndarray | None:
