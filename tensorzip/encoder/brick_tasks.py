@@ -16,8 +16,9 @@ from tensorzip.codec.brick.viewed import ViewedSamples
 from tensorzip.core.noise import Noise
 from tensorzip.parallel.workers import LazyBox
 
-BOUND_STEP = 2.25
-"""The step that makes most bricks smallest, as a multiple of the pointwise bound."""
+BOUND_STEP = {"trellis": 2.25, "rounding": 2.25, "grid": 1.7}
+"""The step that makes most bricks smallest, as a multiple of the pointwise bound. The grid takes a
+finer one, since corrections are slower to code than its levels."""
 FEW_BITS = 0.25
 """A brick with fewer bits a sample than this also tries larger steps."""
 STEP_FOR_RMSE = {"trellis": 3.05, "rounding": 3.65, "grid": 3.65}
@@ -76,7 +77,8 @@ def bound_log_step(parameters: CodingParameters) -> float:
     assert parameters.bound is not None
     is_float = parameters.variable.dtype.kind == "f"
     tolerance = parameters.bound if is_float else math.floor(parameters.bound) + 0.5
-    log_step = log_step_of(BOUND_STEP * min(tolerance, 1e300), parameters.unit)
+    step = BOUND_STEP[parameters.effort.quantiser] * min(tolerance, 1e300)
+    log_step = log_step_of(step, parameters.unit)
     return min(log_step, float(LOG_STEPS[-1]))
 
 
@@ -86,7 +88,7 @@ def _bounded(samples: BrickSamples) -> CodedBrick:
     plan = plan_brick(samples, log_step)
     best = tiles.write(plan, log_step)
     # Where bits are many, the size hardly depends on the step. Where they are few, tries are cheap.
-    while 8 * len(best.data) < FEW_BITS * samples.count:
+    while 8 * len(best.data) < FEW_BITS * samples.count and not samples.parameters.effort.on_grid:
         log_step += 1
         coded = tiles.write(plan, log_step)
         if len(coded.data) > 0.99 * len(best.data):

@@ -34,6 +34,8 @@ KNOWN_SENTINEL_GAP = 4
 ANY_SENTINEL_GAP = 1000
 """How far from all other samples, in their range, a value must lie to be taken for a fill value."""
 MOST_SENTINELS = 8
+FEW_SAMPLES = 1 << 23
+"""Below this the pass is mostly Python, and threads would only wait for each other's GIL."""
 
 
 class Wanted(NamedTuple):
@@ -93,6 +95,8 @@ def gather_statistics(
     bricks: BrickSet, parameters: CodingParameters, wanted: Wanted, workers: Workers
 ) -> Statistics:
     """Read every brick, and again if an extreme value turns out to be an undeclared fill value."""
+    if workers.shares_memory and bricks.variable.samples < FEW_SAMPLES:
+        workers = Workers(1)
 
     def once(sentinels: tuple[float, ...]) -> Statistics:
         found = bricks.map(workers, _of_brick, replace(parameters, sentinels=sentinels), wanted)

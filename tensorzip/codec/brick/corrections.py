@@ -4,7 +4,9 @@ import math
 
 import numpy as np
 
+from tensorzip.codec.buffers import reused
 from tensorzip.codec.kernels.arrays import LARGEST_LEVEL
+from tensorzip.codec.kernels.passes import centred, clamped, difference
 from tensorzip.codec.rounding import magnitude_of
 
 DRIFT: dict[type, float] = {np.float32: 2.0**-17, np.float64: 2.0**-44}
@@ -55,18 +57,19 @@ def find_corrections(
     tolerance: float,
 ) -> np.ndarray | None:
     """The residual in steps of twice `tolerance`, or None if it is too large to code."""
-    with np.errstate(invalid="ignore", over="ignore"):  # In the holes.
-        residual = original - np.clip(approximation, float(extrema[0]), float(extrema[1]))
+    residual, most = reused(original.shape, approximation.dtype), LARGEST_LEVEL >> 8
+    clamped(approximation, 1, 0, float(extrema[0]), float(extrema[1]), residual)
+    difference(original, residual, residual)
     if holes is not None:
-        residual[holes] = 0
-    residual /= 2 * tolerance
-    if not max(residual.max(), -residual.min()) < LARGEST_LEVEL >> 8:
-        return None
-    return np.rint(residual, out=residual).astype(np.intc)
+        np.copyto(residual, 0, where=holes)
+    levels = clamped(residual, 0.5 / tolerance, 0, -most, most, reused(original.shape, np.intc))
+    return levels if max(levels.max(), -levels.min()) < most else None
 
 
 def correct(
     approximation: np.ndarray, levels: np.ndarray, extrema: np.ndarray, tolerance: float
 ) -> None:
-    np.clip(approximation, float(extrema[0]), float(extrema[1]), out=approximation)
-    approximation += np.multiply(levels, 2 * tolerance, dtype=approximation.dtype)
+    clamped(approximation, 1, 0, float(extrema[0]), float(extrema[1]), approximation)
+    work = approximation.dtype.type
+    excess = centred(levels, 0, -2 * tolerance, work, reused(levels.shape, work))
+    difference(approximation, excess, approximation)

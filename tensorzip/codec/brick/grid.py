@@ -12,24 +12,21 @@ from tensorzip.codec.brick.request import BrickRequest
 from tensorzip.codec.brick.tiles import Coded, TilePlan, Tiles, finish_reading
 from tensorzip.codec.folding import folded_shape
 from tensorzip.codec.kernels.grid_coding import AXES, SIDE, read_grid, transform_grid, write_grid
-from tensorzip.codec.kernels.sizes import size_histogram
 from tensorzip.codec.streams import load_fixed_tables
 from tensorzip.core import binary, limits
 from tensorzip.core.binary import Parser, require
-from tensorzip.core.caching import cached_property
 from tensorzip.core.regions import Shape, whole
 from tensorzip.core.versions import CURRENT
 
 METHOD = 7
 FINEST = 2.0**-19
 """Below this share of a brick's amplitude, a step could give levels that 32 bits do not hold."""
-HISTOGRAM_STRIDE = 7
-"""It is prime to a tile's sides, so every place in a tile is sampled alike."""
 
 
 class GridPlan(TilePlan):
     method = METHOD
     size_bias = 2.2
+    histogram_stride = 7  # It is prime to a tile's sides, so every place is sampled alike.
 
     def fit(self, planes: list[np.ndarray]) -> list[Tiles]:
         if step_at(self.log_step, self.samples.parameters.unit) < FINEST * self.samples.amplitude:
@@ -37,14 +34,6 @@ class GridPlan(TilePlan):
             return super().fit(planes)
         arranged = (np.ascontiguousarray(_arranged(plane)) for plane in planes)
         return [Tiles(b"", np.empty(0), transform_grid(plane)) for plane in arranged]
-
-    @cached_property
-    def size_counts(self) -> np.ndarray:
-        samples = sum(plane.size for plane in self.samples.planes)
-        stride = HISTOGRAM_STRIDE if samples > 1 << 16 else 1
-        counts = np.sum([size_histogram(each.cores, stride) for each in self.tiles], axis=0)
-        counts[0] = max(samples - counts[1:].sum(), 0)  # The idle lanes hold zeros too.
-        return counts
 
     def code(self, header: BrickHeader) -> Coded:
         if self.method != METHOD:

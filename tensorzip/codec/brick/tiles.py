@@ -89,6 +89,8 @@ class TilePlan:
     """How many times further than plain tiles the approximation may move on another machine."""
     error_bias = size_bias = 1.0
     """How many times its coefficients' forecast the brick's squared error is, and its size."""
+    histogram_stride = 1
+    """The forecast looks at the coefficients that lie this far apart."""
 
     def __init__(self, samples: BrickSamples, log_step: float) -> None:
         parameters = samples.parameters
@@ -142,7 +144,11 @@ class TilePlan:
 
     @cached_property
     def size_counts(self) -> np.ndarray:
-        return reduce(np.add, (size_histogram(each.cores) for each in self.tiles))
+        samples = sum(plane.size for plane in self.samples.planes)
+        stride = self.histogram_stride if samples > 1 << 16 else 1
+        counts = reduce(np.add, (size_histogram(each.cores, stride) for each in self.tiles))
+        counts[0] = max(samples - counts[1:].sum(), 0)  # A grid's idle lanes hold zeros too.
+        return counts
 
     def leeway(self, index: int, values: np.ndarray, box: Box) -> np.ndarray | None:
         """Holes may take any value, and samples at the minimum or maximum any beyond it."""
