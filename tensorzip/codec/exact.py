@@ -79,10 +79,17 @@ def least_exact_size(values: np.ndarray) -> float:
         4 * np.count_nonzero(np.diff(palette) == 1) < len(palette)
         or 4 * np.count_nonzero(codes[0] == codes[1]) > codes[0].size
     )
-    first, second, third = (palette.searchsorted(codes) if recur else codes).astype(np.float64)
+    first, second, third = _places_among_all(palette, codes) if recur else codes.astype(np.float64)
     differences = np.array((second - first, (third - second) - (second - first)))
     bits = min(np.log2(1 + 2 * np.abs(differences)).sum(axis=2).reshape(-1).tolist()) / PROBES
     return SURE_SHARE * bits * values.size / 8
+
+
+def _places_among_all(palette: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """The probes miss many of a large palette's values. Chao's estimate counts those from below."""
+    places = palette.searchsorted(codes)
+    _, once, twice = np.bincount(np.bincount(places.reshape(-1)), minlength=3)[:3].tolist()
+    return places * (1 + once * (once - 1) / (2 * (twice + 1)) / len(palette))
 
 
 def _least_size_of_few(values: np.ndarray, steps: list[int]) -> float:
