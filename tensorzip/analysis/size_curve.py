@@ -16,7 +16,7 @@ import numpy as np
 
 from tensorzip.codec.brick import flat, tiles
 from tensorzip.codec.brick.forecast import LOG_STEPS, Forecast, log_step_of
-from tensorzip.codec.brick.motion import plan_brick
+from tensorzip.codec.brick.plans import plan_brick
 from tensorzip.codec.brick.samples import BrickSamples, CodingParameters
 from tensorzip.codec.brick.tiles import TilePlan
 from tensorzip.codec.effort import EFFORTS

@@ -31,7 +31,7 @@ class Effort:
     closeness: float = 0.5
     """Where in a target's window to aim. Near 1, less is given away but more tries miss."""
     on_grid: bool = False
-    """Use the grid method wherever it can hold the levels. The fields above then play no part."""
+    """Use the grid method wherever it can hold the levels. Other bricks get plain tiles."""
 
     @property
     def quantiser(self) -> str:

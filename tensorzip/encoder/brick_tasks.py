@@ -8,8 +8,8 @@ import numpy as np
 from tensorzip.codec.brick import logarithmic, tiles
 from tensorzip.codec.brick.forecast import LOG_STEPS, log_step_of
 from tensorzip.codec.brick.methods import read_brick
-from tensorzip.codec.brick.motion import plan_brick
 from tensorzip.codec.brick.noisy import NoisySamples
+from tensorzip.codec.brick.plans import plan_brick
 from tensorzip.codec.brick.samples import BrickSamples, CodedBrick, CodingParameters
 from tensorzip.codec.brick.tiles import TilePlan
 from tensorzip.codec.brick.viewed import ViewedSamples

@@ -18,7 +18,7 @@ import numpy as np
 
 from tensorzip.codec.brick import tiles
 from tensorzip.codec.brick.forecast import LOG_STEPS
-from tensorzip.codec.brick.motion import plan_brick
+from tensorzip.codec.brick.plans import plan_brick
 from tensorzip.codec.brick.samples import BrickSamples, CodedBrick, CodingParameters
 from tensorzip.codec.distortion import Distortion
 from tensorzip.core.caching import cached_property

@@ -14,7 +14,7 @@ import numpy as np
 
 from tensorzip.codec.brick import tiles
 from tensorzip.codec.brick.forecast import Forecast, brick_forecast
-from tensorzip.codec.brick.motion import plan_brick
+from tensorzip.codec.brick.plans import plan_brick
 from tensorzip.codec.brick.samples import BrickSamples, CodedBrick, CodingParameters
 from tensorzip.codec.brick.tiles import TilePlan
 from tensorzip.codec.distortion import Distortion

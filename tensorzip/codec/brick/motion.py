@@ -5,10 +5,8 @@ import math
 import numpy as np
 
 from tensorzip.codec.brick import residual
-from tensorzip.codec.brick.grid import GridPlan
 from tensorzip.codec.brick.header import BrickHeader
 from tensorzip.codec.brick.request import BrickRequest
-from tensorzip.codec.brick.samples import BrickSamples
 from tensorzip.codec.brick.tiles import Coded, TilePlan, Tiles, finish_reading, needed_boxes
 from tensorzip.codec.kernels.entropy import Reader
 from tensorzip.codec.kernels.tile_coding import read_tiles, write_tiles
@@ -28,12 +26,6 @@ LARGEST_WEIGHT_CODE = 8 * WEIGHTS_PER_OCTAVE
 LEAST_CELL = 1 << 12
 SMALL_CELL = 1 << 18
 """Cells shrink toward this until there are two, so that a small brick keeps two threads busy."""
-
-
-def plan_brick(samples: BrickSamples, log_step: float) -> TilePlan:
-    if samples.parameters.effort.on_grid:
-        return GridPlan(samples, log_step)
-    return (MotionPlan if samples.parameters.motion else TilePlan)(samples, log_step)
 
 
 class MotionPlan(TilePlan):
