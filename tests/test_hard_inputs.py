@@ -111,7 +111,7 @@ def test_a_bound_holds_after_the_cast(bound):
     assert round_trip(array, max_error=bound)[1].largest <= bound
 
 
-@pytest.mark.parametrize("scale", [1e-200, 1e200])
+@pytest.mark.parametrize("scale", [2.0**-664, 2.0**664])
 @pytest.mark.parametrize(
     "target",
     [{}, {"psnr": 60}, {"rel_error": 0.01}, {"ratio": 20}, {"max_error": 0.01}, {"ranks": 6}],
@@ -125,8 +125,8 @@ def test_scale_changes_neither_quality_nor_size(scale, target):
     }
     scaled, scaled_errors = round_trip(array * scale, **target)
     assert scaled_errors.psnr == pytest.approx(errors.psnr, abs=0.1)
-    # The default's scales are rounded, so its exceptions fall elsewhere.
-    assert len(scaled) == pytest.approx(len(data), rel=0.03 if target else 0.05)
+    # A power of two rounds the default's scales alike, so its exceptions stay where they are.
+    assert len(scaled) == pytest.approx(len(data), rel=0.03)
 
 
 @every_target

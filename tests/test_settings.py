@@ -25,7 +25,7 @@ from tensorzip.core.settings import Settings, parse_size
         ({"ranks": (4, 0)}, "--ranks must be whole numbers of 1 or more"),
         ({"ranks": 2.5}, "--ranks must be"),
         ({"ranks": ()}, "--ranks must be"),
-        ({"effort": "slow"}, "one of fast, default, max"),
+        ({"effort": "slow"}, "one of fastest, fast, default, max"),
         ({"fill_value": "x"}, "--fill-value must be a number"),
         ({"tile": 8}, "needs --ranks"),
         ({"ranks": 3, "core_bits": 8}, "needs --quantizer"),

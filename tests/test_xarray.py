@@ -83,8 +83,8 @@ def test_a_netcdf_file_is_identical_to_the_decoded_one(netcdf, options):
 
 
 def test_only_what_is_selected_is_decoded_and_chunks_are_bricks(netcdf, monkeypatch):
-    read, original = [], records.Location.read
-    monkeypatch.setattr(records.Location, "read", lambda at: read.append(at.key) or original(at))
+    read, original = [], records.Location.view
+    monkeypatch.setattr(records.Location, "view", lambda at: read.append(at.key) or original(at))
     data, chunked = xr.open_dataset(netcdf[0]), xr.open_dataset(netcdf[0], chunks={})
     assert records.BRICK not in {key.kind for key in read}
     assert chunked.temp.chunks == tensorzip.open(netcdf[0], variable="temp").brick_sides

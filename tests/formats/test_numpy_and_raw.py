@@ -116,7 +116,7 @@ def test_raw_keeps_its_header_and_byte_order(tmp_path):
         ({"dims": (10, 10, 4), "dtype": "uint8"}, InputError, "16 bits would fit"),
         ({"dims": (10, 10, 7), "dtype": "uint8"}, InputError, "--offset 100"),
         ({"dims": (10, 10, 8), "dtype": "text"}, ArgumentError, "unknown"),
-        ({"dims": (10, 80), "shape": (80, 10)}, ArgumentError, "only one"),
+        ({"dims": (10, 80), "shape": (80, 10)}, ArgumentError, "give one"),
     ],
 )
 def test_raw_errors_give_the_fix(tmp_path, options, error, message):

@@ -6,6 +6,8 @@ Only setuptools runs this module. `__init__.py` picks among the builds when it i
 import copy
 import subprocess
 import sysconfig
+from collections.abc import Iterable
+from itertools import chain
 from pathlib import Path
 
 from Cython.Build import cythonize
@@ -70,7 +72,7 @@ class BuildKernels(build_ext):
     def build_extensions(self) -> None:
         cythonize([kernel for kernel in self.extensions if not _folder(kernel)], quiet=True)
         wide_flags = (flags for flags, _ in WIDE_BUILDS.values())
-        self._known = self._known_flags(set().union(OPTIMISED, *FLAGS.values(), *wide_flags))
+        self._known = self._known_flags(chain(OPTIMISED, *FLAGS.values(), *wide_flags))
         self._remove_old_wide_builds()
         super().build_extensions()
 
@@ -112,7 +114,7 @@ class BuildKernels(build_ext):
         """The compiler with Python's flags, if it takes flags in GCC's style."""
         return [] if self.compiler.compiler_type == "msvc" else self.compiler.compiler_so
 
-    def _known_flags(self, flags: set[str]) -> set[str]:
+    def _known_flags(self, flags: Iterable[str]) -> set[str]:
         """Those that add nothing to what the compiler says. The user sees none of it."""
         if not self._command():
             return set()
@@ -125,8 +127,12 @@ class BuildKernels(build_ext):
             done = subprocess.run(command, capture_output=True)
             return done.returncode, done.stderr
 
-        usual = answer()
-        return {flag for flag in flags if answer(flag) == usual}
+        # A flag is tried after those before it, since GCC objects to some that stand alone.
+        usual, known = answer(), list[str]()
+        for flag in dict.fromkeys(flags):
+            if answer(*(each for each in known if each.startswith("-f")), flag) == usual:
+                known.append(flag)
+        return set(known)
 
 
 def _wide(kernel: Extension, folder: str) -> Extension:
