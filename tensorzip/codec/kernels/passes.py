@@ -19,7 +19,7 @@ from cython.cimports.libc.stdint import (
     uint32_t,
     uint64_t,
 )
-from cython.cimports.libc.string import memcpy
+from cython.cimports.libc.string import memcpy, memset
 from cython.cimports.tensorzip.codec.kernels.passes import (
     CENTRED,
     CLAMPED,
@@ -164,26 +164,29 @@ def _run(
     high: cython.floating = numbers[3]
     others: pointer[cython.floating] = values + PIECE
     out = cython.address(walk.operand[walk.operands - 1])
+    memset(values, 0, TWO_PIECES * cython.sizeof(first))
     has_more: cython.bint = True
     while has_more:
         start: cython.Py_ssize_t = 0
         while start < walk.shape[0]:
             count: cython.int = min(walk.shape[0] - start, PIECE)
             _convert(walk.operand, start, values, count, False)
+            # Whole vectors leave no remainder for a slow loop. What lies beyond is not stored.
+            padded: cython.int = (count + 15) & ~15
             if job == CENTRED:
-                for i in range(count):
+                for i in range(padded):
                     values[i] = (values[i] - first) * second
             elif job == DIFFERENCE:
                 _convert(walk.operand + 1, start, others, count, False)
-                for i in range(count):
+                for i in range(padded):
                     values[i] -= others[i]
             else:
-                for i in range(count):
+                for i in range(padded):
                     value: cython.floating = values[i] * first + second
                     # In this form, NaN becomes the minimum.
                     value = value if value > low else low
                     values[i] = value if value < high else high
-                for i in range(count if out.kind < FIRST_FLOAT else 0):
+                for i in range(padded if out.kind < FIRST_FLOAT else 0):
                     values[i] = (
                         rintf(values[i]) if cython.floating is cython.float else rint(values[i])
                     )

@@ -175,6 +175,9 @@ def _new_coder(
     coder.canvas = new_canvas(scratch, shape, box)
     count = max(volume(cython.address(coder.canvas.brick)), MAX_SIDE * MAX_SIDE)
     coder.output = cast(cython.p_void, cast(cython.size_t, address_of(output)))
+    size: cython.size_t = output.nbytes
+    with cython.nogil:
+        memset(coder.output, 0, size)
     coder.spare = scratch.take(count, output.itemsize)
     coder.coding = new_coding(scratch, count, step, passes)
     return coder
@@ -191,7 +194,6 @@ def write_tiles(
 ) -> np.ndarray:
     """Quantise and write fitted tiles. Return the samples that a reader finds, in steps."""
     output = reused(shape, np.asarray(cores).dtype)
-    output[...] = 0
     scratch = Scratch()
     coder = _new_coder(scratch, shape, whole(shape), output, step, passes)
     coder.tree = tree
@@ -208,7 +210,6 @@ def write_tiles(
 def read_tiles(reader: Reader, shape: tuple, box: tuple, trellis: bint, dtype: type) -> np.ndarray:
     """Read a brick's tiles, and return the samples in `box` (a slice for each axis), in steps."""
     output = reused(box_shape(box), dtype)
-    output[...] = 0
     scratch = Scratch()
     coder = _new_coder(scratch, shape, box, output, 1.0, trellis)
     brick = cython.address(coder.canvas.brick)
