@@ -58,7 +58,7 @@ class Recording:
         number, kind = len(self.tasks), getattr(function, "func", function).__qualname__
         self.step(number, extra=_pool_seconds())
         before, start = _gil_ticks().seconds(), time.thread_time()
-        value = function(*arguments)
+        value = workers.with_pooled_memory(function, *arguments)
         self.tasks.append(Task(kind, time.thread_time() - start))
         after = _gil_ticks().seconds()
         self._sampled[kind] += after[0] - before[0]

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tensorzip.codec.buffers import reused
 from tensorzip.codec.kernels.errors import error_sums
 from tensorzip.codec.kernels.passes import difference
 
@@ -28,7 +27,7 @@ class Distortion(NamedTuple):
     @classmethod
     def of(cls, tables: Iterable[np.ndarray]) -> "Distortion":
         tables = tuple(tables)
-        total = merged(np.concatenate(tables, axis=1)).tolist()
+        total = merged(tables[0] if len(tables) == 1 else np.hstack(tables)).tolist()
         return cls(total[SQUARES], total[LARGEST], int(total[COUNT]), tables)
 
 
@@ -44,7 +43,7 @@ def errors_of(
     work: type,
     out: np.ndarray | None = None,
 ) -> np.ndarray:
-    errors = difference(decoded, original, reused(original.shape, work) if out is None else out)
+    errors = difference(decoded, original, np.empty(original.shape, work) if out is None else out)
     if holes is not None:
         np.copyto(errors, 0, where=holes)
     return errors
@@ -56,10 +55,7 @@ def error_table(
     """The table of a plane's errors, which has one column if there is no `axis`."""
     table = no_errors(errors.shape, missing, axis)
     length, inner = table.shape[1], math.prod(errors.shape[0 if axis is None else axis + 1 :])
-    # A power of two scales without rounding, so the largest error stays exact.
-    factor = 2.0 ** -min(max(math.frexp(unit)[1], -1000), 1000)
-    sums = error_sums(errors.reshape(-1, length, inner), factor)
-    table[:COUNT] = sums / [[(factor * unit) ** 2], [factor * unit], [factor]]
+    error_sums(errors.reshape(-1, length, inner), unit, table)
     return table
 
 

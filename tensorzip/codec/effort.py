@@ -1,5 +1,6 @@
 """How hard the encoder works. Every effort writes the same format."""
 
+import math
 from dataclasses import dataclass
 
 
@@ -39,7 +40,15 @@ class Effort:
 
 
 EFFORTS = {
-    "fastest": Effort(32, 0, fibres_per_column=0, relaxations=0, trellis_passes=0, on_grid=True),
+    "fastest": Effort(
+        32,
+        0,
+        fibres_per_column=0,
+        relaxations=0,
+        trellis_passes=0,
+        plan_reach=math.inf,
+        on_grid=True,
+    ),
     "fast": Effort(32, search_fibres=0, fibres_per_column=12, relaxations=0, trellis_passes=0),
     "default": Effort(64, search_fibres=48, fibres_per_column=32, relaxations=1, trellis_passes=1),
     "max": Effort(

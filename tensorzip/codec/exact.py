@@ -7,7 +7,9 @@ from functools import lru_cache
 import numpy as np
 
 from tensorzip.codec.kernels import arrays, labels, predict
+from tensorzip.codec.kernels.codes import flip, probed_bits
 from tensorzip.codec.kernels.memory import joined
+from tensorzip.codec.kernels.predictor_fit import fit_weights
 from tensorzip.codec.streams import new_reader, new_writer
 from tensorzip.core import binary
 from tensorzip.core.binary import Bytes, Parser, require
@@ -21,8 +23,6 @@ LARGEST_PALETTE = 1 << 16
 LEAST_RECURRING = 32
 """Among 4,096 samples from the largest palette, about four times as many values recur."""
 CACHED_SAMPLES = 1 << 15
-LARGEST_WEIGHT = 1 << 16
-TRAINING_SAMPLES = 3000
 LEAST_FITTED = 256
 """In fewer samples than this, a fitted predictor gains less than its weights cost."""
 FEW_SAMPLES = 1 << 12
@@ -72,24 +72,8 @@ def least_exact_size(values: np.ndarray) -> float:
         return 0.0
     if values.size <= FEW_SAMPLES:
         return _least_size_of_few(values, steps)
-    codes = _ordered(values[_probes(values.shape)])
-    palette = distinct(codes)
-    # Values that recur are coded by their place in a palette, if they have gaps or last in runs.
-    recur = 4 * len(palette) < 3 * codes.size and (
-        4 * np.count_nonzero(np.diff(palette) == 1) < len(palette)
-        or 4 * np.count_nonzero(codes[0] == codes[1]) > codes[0].size
-    )
-    first, second, third = _places_among_all(palette, codes) if recur else codes.astype(np.float64)
-    differences = np.array((second - first, (third - second) - (second - first)))
-    bits = min(np.log2(1 + 2 * np.abs(differences)).sum(axis=2).reshape(-1).tolist()) / PROBES
-    return SURE_SHARE * bits * values.size / 8
-
-
-def _places_among_all(palette: np.ndarray, codes: np.ndarray) -> np.ndarray:
-    """The probes miss many of a large palette's values. Chao's estimate counts those from below."""
-    places = palette.searchsorted(codes)
-    _, once, twice = np.bincount(np.bincount(places.reshape(-1)), minlength=3)[:3].tolist()
-    return places * (1 + once * (once - 1) / (2 * (twice + 1)) / len(palette))
+    codes = _ordered(values[_probes(values.shape)]).astype(np.ulonglong)
+    return SURE_SHARE * probed_bits(codes, np.sort(codes, axis=None)) * values.size / 8
 
 
 def _least_size_of_few(values: np.ndarray, steps: list[int]) -> float:
@@ -232,8 +216,8 @@ def _encode_predicted(values: np.ndarray, top: int) -> bytes:
     values = np.ascontiguousarray(values)
     weights = np.zeros((2, len(predict.NEIGHBOURS)), np.longlong)
     if values.size >= LEAST_FITTED:
-        weights[0] = _fit_weights(values[:1])
-        weights[1] = _fit_weights(values) if len(values) > 1 else 0
+        weights[0] = fit_weights(values[:1])
+        weights[1] = fit_weights(values) if len(values) > 1 else 0
     predict.convert(values, weights, top, False)
     writer = new_writer()
     arrays.write_integers(writer, values, "residual")
@@ -242,36 +226,12 @@ def _encode_predicted(values: np.ndarray, top: int) -> bytes:
 
 def _decode_predicted(parser: Parser, shape: Shape, top: int, version: Version) -> np.ndarray:
     taps = len(predict.NEIGHBOURS)
-    weights = np.array([parser.signed(LARGEST_WEIGHT) for _ in range(2 * taps)], np.longlong)
+    weights = np.array([parser.signed(predict.WEIGHT_LIMIT) for _ in range(2 * taps)], np.longlong)
     reader = new_reader(parser.view(), version)
     values = arrays.read_integers(reader, shape, "residual")
     reader.finish()
     predict.convert(values, weights.reshape(2, taps), top, True)
     return values
-
-
-def _fit_weights(values: np.ndarray) -> np.ndarray:
-    """Least squares, reweighted toward least magnitudes, at samples spread over the volume."""
-    picks = np.linspace(0, values.size - 1, min(values.size, TRAINING_SAMPLES)).astype(np.intp)
-    offsets, sides = np.array([(0, 0, 0), (0, 0, -1), *predict.NEIGHBOURS]), np.array(values.shape)
-    taps = ((offsets[2:] == 0) | (sides > 4)).all(axis=1)
-    offsets[2:][~taps] = 0
-    # Only samples whose neighbours all lie inside the volume are used.
-    at = np.stack(np.unravel_index(picks, values.shape), axis=-1)
-    inside = ((at + offsets.min(axis=0) >= 0) & (at + offsets.max(axis=0) < sides)).all(axis=1)
-    strides = np.array([sides[1] * sides[2], sides[2], 1])
-    table = values.reshape(-1)[picks[inside, None] + offsets @ strides].astype(np.float64)
-    wanted, known = table[:, 0] - table[:, 1], table[:, 2:] - table[:, 1:2]
-    known *= taps
-    trust = np.ones(len(wanted))
-    for _ in range(3):
-        weighted = known.T * trust
-        gram = weighted @ known
-        ridge = (1e-9 * np.trace(gram) + trust.mean() if len(trust) else 1) * np.eye(len(gram))
-        weights = np.linalg.solve(gram + ridge, weighted @ wanted)
-        trust = 1 / (np.abs(wanted - known @ weights) + 1)
-    scaled = np.rint(weights * (1 << predict.WEIGHT_BITS))
-    return np.clip(scaled, -LARGEST_WEIGHT, LARGEST_WEIGHT).astype(np.longlong)
 
 
 def _volume_shape(shape: Shape) -> Shape:
@@ -286,16 +246,21 @@ def _as_volume(values: np.ndarray) -> np.ndarray:
 
 def _ordered(values: np.ndarray) -> np.ndarray:
     """The bits as unsigned integers that sort as the values do."""
-    codes = np.ascontiguousarray(values).view(f"u{values.itemsize}")
-    return codes ^ _flipped_bits(codes, values.dtype)
+    bits = values.view(f"u{values.itemsize}")
+    return _flipped(bits, *_flipped_bits(values.dtype))
 
 
 def _from_ordered(codes: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    return (codes ^ _flipped_bits(~codes, dtype)).view(dtype)
+    return _flipped(codes, *_flipped_bits(dtype)[::-1]).view(dtype)
 
 
-def _flipped_bits(codes: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    """A sign is flipped, and so is the rest of a negative float."""
-    highest = 8 * dtype.itemsize - 1
-    sign = np.array((dtype.kind in "if") << highest, codes.dtype)
-    return sign | (codes >> highest) * ~sign if dtype.kind == "f" else sign
+def _flipped_bits(dtype: np.dtype) -> tuple[int, int]:
+    """Those of a positive and of a negative sample: its sign, and the rest of a negative float."""
+    sign = (dtype.kind in "if") << 8 * dtype.itemsize - 1
+    return sign, 2 * sign - 1 if dtype.kind == "f" else sign
+
+
+def _flipped(bits: np.ndarray, if_clear: int, if_set: int) -> np.ndarray:
+    out, is_plain = np.empty(bits.shape, bits.dtype), bits.flags.c_contiguous and bits.flags.aligned
+    flip(bits if is_plain else bits.copy(), out.reshape(-1), if_clear, if_set)
+    return out

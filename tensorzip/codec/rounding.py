@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from tensorzip.codec.buffers import reused
 from tensorzip.codec.kernels.passes import clamped
 
 
@@ -32,7 +31,7 @@ def to_samples(
     offset: float = 0.0,
 ) -> np.ndarray:
     """Scale and shift, clamp to `extrema`, round, and step off fill values."""
-    out = reused(values.shape, extrema.dtype) if out is None else out
+    out = np.empty(values.shape, extrema.dtype) if out is None else out
     clamped(values, scale, offset, float(extrema[0]), float(extrema[1]), out)
     for fill in np.sort(fills[(extrema[0] < fills) & (fills < extrema[1])]) if len(fills) else ():
         out[out == fill] = np.nextafter(fill, extrema[1]) if extrema.dtype.kind == "f" else fill + 1

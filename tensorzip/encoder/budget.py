@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tensorzip.codec.brick.forecast import LOG_STEPS, Forecast
+from tensorzip.codec.brick.forecast import LOG_STEPS, Forecast, place_of
 from tensorzip.codec.brick.samples import CodedBrick
 
 
@@ -38,4 +38,11 @@ class Budget:
 
 
 def value_at(curve: np.ndarray, log_step: float) -> float:
-    return math.exp(np.interp(log_step, LOG_STEPS, np.log(curve + 1e-300)))
+    whole, share = place_of(log_step)
+    below, above = curve[whole : whole + 2].tolist()
+    return (below + 1e-300) ** (1 - share) * (above + 1e-300) ** share
+
+
+def values_at(curves: np.ndarray, log_step: float) -> np.ndarray:
+    whole, share = place_of(log_step)
+    return np.exp(np.log(curves[:, whole : whole + 2] + 1e-300) @ [1 - share, share])

@@ -7,14 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tensorzip.codec.kernels.quartiles import clipped_means
 from tensorzip.core.neighbours import Neighbours
 from tensorzip.core.regions import Shape
 
-CLIPPED_MEAN = 0.673
-"""The mean of a standard normal's magnitude, once that is clipped at its third quartile."""
-QUARTILE = 1.15
-STANDARD_ERROR = 0.9
-"""The relative standard error of that mean, times the root of the number of values."""
 FEWEST = 6
 """Noise is not judged from fewer differences than this."""
 POINTS_A_BIN = 24
@@ -153,10 +149,13 @@ class Differences:
 
     def estimates(self, direction: int, axis: int | None) -> Estimates:
         if axis is not None:
-            return _clipped_means(self._first[direction], *self._groups(axis))
+            return self._estimates(direction, axis)
         if direction not in self._pooled:
-            self._pooled[direction] = _clipped_means(self._first[direction], *self._groups(None))
+            self._pooled[direction] = self._estimates(direction, None)
         return self._pooled[direction]
+
+    def _estimates(self, direction: int, axis: int | None) -> Estimates:
+        return Estimates(*clipped_means(self._first[direction], *self._groups(axis), FEWEST))
 
     def _groups(self, axis: int | None) -> tuple[np.ndarray, int]:
         if axis is None:
@@ -185,27 +184,5 @@ def _typical(
     with np.errstate(all="ignore"):
         magnitudes = np.abs(np.diff(runs[: order + 1], order, 0)[0])
     groups = np.zeros(len(magnitudes), np.int32) if groups is None else groups
-    return _clipped_means(magnitudes, groups, count).values / math.sqrt(math.comb(2 * order, order))
-
-
-def _clipped_means(magnitudes: np.ndarray, groups: np.ndarray, count: int) -> Estimates:
-    """Each group's mean, clipped at its third quartile to withstand outliers."""
-    # One sort orders the groups and their magnitudes, with those that are not finite last.
-    single = magnitudes.dtype == np.float32
-    bits = magnitudes.view(np.uint32) if single else magnitudes.view(np.uint64) >> 32
-    keys = np.sort(
-        np.concatenate([groups.astype(np.uint64) << 32 | bits, [np.uint64(count << 32)]])
-    )
-    ordered = keys.astype(np.uint32).view(np.float32) if single else (keys << 32).view(np.float64)
-    firsts = np.arange(count, dtype=np.uint64) << 32
-    starts = np.searchsorted(keys, firsts)
-    counts = np.searchsorted(keys, firsts | (0x7F800000 if single else 0x7FF00000)) - starts
-    below = counts * 3 // 4
-    with np.errstate(all="ignore"):
-        sums = np.add.reduceat(ordered, np.array([starts, starts + below]).T.ravel())[::2]
-        quartiles = ordered[starts + below]
-        means = (sums + (counts - below) * quartiles) / counts / CLIPPED_MEAN
-        # Long tails put the quartile further above the mean, and make both less certain.
-        tails = np.minimum(np.fmax(quartiles / means / QUARTILE, 1), 2) ** 2
-    errors = STANDARD_ERROR * tails / np.sqrt(np.maximum(counts, 1))
-    return Estimates(np.where((counts >= FEWEST) & np.isfinite(means), means, np.nan), errors)
+    means, _ = clipped_means(magnitudes, groups, count, FEWEST)
+    return means / math.sqrt(math.comb(2 * order, order))

@@ -24,7 +24,7 @@ from tensorzip.codec.distortion import Distortion
 from tensorzip.core.caching import cached_property
 from tensorzip.encoder.balance import REACH, Balance
 from tensorzip.encoder.brick_set import BrickSet
-from tensorzip.encoder.budget import Budget
+from tensorzip.encoder.budget import Budget, values_at
 from tensorzip.parallel.workers import LazyBox, Workers
 
 BRICKS_A_TRIAL, FEWEST_TRIALS, MOST_TRIALS = 32, 6, 64
@@ -127,14 +127,14 @@ class _Steering:
                 # Coding the held bricks again costs fewer bits than steps that lie far apart.
                 usual = sum(self.log_steps) / start
                 self._log_step = min(max(wanted, usual - REACH), usual + REACH)
-            group = _values_at(self.curves[start : start + size], self._log_step)
+            group = values_at(self.curves[start : start + size], self._log_step)
             forecasts[start : start + size] = group
             self.log_steps += [self._log_step] * len(group)
             yield from repeat(self._log_step, len(group))
 
     def _try(self, log_step: float) -> None:
         """Code bricks that are drawn in proportion to their forecasts, and keep their biases."""
-        forecasts = _values_at(self.curves, log_step)
+        forecasts = values_at(self.curves, log_step)
         self._expected_cost = forecasts.sum()
         self._shares = np.cumsum(forecasts) / self._expected_cost
         count = min(max(len(forecasts) // BRICKS_A_TRIAL, FEWEST_TRIALS), MOST_TRIALS)
@@ -162,12 +162,6 @@ class _Steering:
 
 def _bias_of(costs: np.ndarray, forecasts: np.ndarray) -> np.ndarray:
     return np.clip(costs, forecasts / LARGEST_BIAS, forecasts * LARGEST_BIAS) / forecasts
-
-
-def _values_at(curves: np.ndarray, log_step: float) -> np.ndarray:
-    whole = min(max(int(log_step), 0), len(LOG_STEPS) - 2)
-    share = min(max(log_step - whole, 0.0), 1.0)
-    return np.exp(np.log(curves[:, whole : whole + 2] + 1e-300) @ [1 - share, share])
 
 
 class _Held(NamedTuple):

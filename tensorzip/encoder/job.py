@@ -23,7 +23,7 @@ from tensorzip.encoder.partitioning import VIDEO_DEPTH, choose_partition
 from tensorzip.encoder.size_limit import Shares, size_limit, too_small
 from tensorzip.encoder.targets import LOSSLESS_BY_DEFAULT, TargetEncoder, must_be_exact
 from tensorzip.errors import ArgumentError, InputError, listing
-from tensorzip.parallel.workers import Workers, one_blas_thread
+from tensorzip.parallel.workers import Workers, one_blas_thread, with_pooled_memory
 from tensorzip.storage.spool import Spool, in_layers
 
 Progress = Callable[[float], None]
@@ -53,7 +53,7 @@ def encode(
     """
     with one_blas_thread(), ExitStack() as cleanup:
         job = _Job(source, settings, workers, progress, cleanup, reports)
-        return job.run(stream, str(settings) if label is None else label)
+        return with_pooled_memory(job.run, stream, str(settings) if label is None else label)
 
 
 class _Job:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tensorzip.codec.brick.samples import subsample
+from tensorzip.codec.brick.samples import bulk_of, subsample
 from tensorzip.codec.motion.effort import MOTION_EFFORTS
 from tensorzip.codec.motion.probe import has_room_for_motion, probed_boxes, share_left_by_motion
 from tensorzip.container.header import Partition
@@ -48,12 +48,16 @@ def may_move(
     follows_noise = settings.noise_share is not None and not variable.for_viewing
     if variable.video and not (is_relative or follows_noise):
         return True
+    # Clips that are saved as arrays have 8 bits. In other arrays a search seldom pays for its time.
+    if settings.effort == "fast" and not variable.video and variable.dtype.itemsize > 1:
+        return False
     reader, boxes = readers()[0], probed_boxes(variable.shape)
     with np.errstate(all="ignore"):
         runs = np.array([reader[box] for box in boxes], np.float32, order="C")
         # Outliers and holes must not hide the rest.
-        low, high = np.quantile(np.nan_to_num(subsample(runs)), (0.002, 0.998)).tolist()
-        runs, spread = np.clip(np.nan_to_num(runs), low, high), high - low
+        np.copyto(runs, 0, where=np.isnan(runs))
+        low, high = bulk_of(subsample(runs))
+        runs, spread = np.clip(runs, low, high), high - low
         if not 1e-15 < spread < 1e15:
             return False
         half = variable.shape[0] // 2

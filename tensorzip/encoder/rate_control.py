@@ -57,10 +57,7 @@ def _in_waves(
     budget: Budget,
     workers: Workers,
 ) -> Iterator[CodedBrick]:
-    brick_bytes = max(bricks.variable.nbytes // len(bricks.boxes), 1) * (
-        1 + 4 / bricks.variable.dtype.itemsize
-    )
-    waves = _even_runs(len(bricks.boxes), min(WAVE_BRICKS, max(2, round(WAVE_BYTES / brick_bytes))))
+    waves = waves_of(bricks)
     guesses = np.array([curves[numbers].sum(axis=0) for numbers in waves])
     ahead = np.cumsum(guesses[::-1], axis=0)[::-1]
     spent = guessed = 0.0
@@ -107,8 +104,11 @@ def _planned(
     return _Wave(plans, numbers, budget, workers)
 
 
-def _even_runs(total: int, longest: int) -> list[range]:
-    count = -(-total // longest)
+def waves_of(bricks: BrickSet) -> list[range]:
+    """The bricks' numbers, in even runs whose samples and plans fit in memory."""
+    variable, total = bricks.variable, len(bricks.boxes)
+    brick_bytes = max(variable.nbytes // total, 1) * (1 + 4 / variable.dtype.itemsize)
+    count = -(-total // min(WAVE_BRICKS, max(2, round(WAVE_BYTES / brick_bytes))))
     return [range(total * i // count, total * (i + 1) // count) for i in range(count)]
 
 
@@ -124,7 +124,9 @@ class _Wave(Balance[CodedBrick]):
     def __init__(
         self, plans: list[TilePlan], numbers: range, budget: Budget, workers: Workers
     ) -> None:
-        curves = np.array([budget.curve(each) for each in workers.nearby(_forecast, plans)])
+        forecasts = workers.nearby(_forecast, plans)
+        curves = np.array(list(map(budget.curve, forecasts)))
+        self._sizes = [forecast.size for forecast in forecasts]
         super().__init__(budget, curves, [CodedBrick(b"", Distortion())] * len(plans))
         self._plans, self._numbers, self._workers = plans, numbers, workers
 
@@ -164,6 +166,8 @@ class _Wave(Balance[CodedBrick]):
         return self._all, self._budget.solve((done + ahead) * bias, aim)
 
     def _code(self, chosen: Sequence[int], log_step: float) -> None:
+        # The threads end together if the slowest bricks go first.
+        chosen = sorted(chosen, key=lambda index: -value_at(self._sizes[index], log_step))
         plans = [self._plans[index] for index in chosen]
         results = self._workers.map(tiles.write, plans, repeat(log_step))
         for index, coded in zip(chosen, results, strict=True):

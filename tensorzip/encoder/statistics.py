@@ -1,6 +1,7 @@
 """A first pass over the bricks: the data's range, its holes, and a sample of its coefficients."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import repeat
 from typing import NamedTuple
@@ -9,9 +10,10 @@ import numpy as np
 
 from tensorzip.codec.brick import flat
 from tensorzip.codec.brick.samples import BrickSamples, CodingParameters, subsample
-from tensorzip.codec.brick.sampling import Spectrum, sample_spectrum
+from tensorzip.codec.brick.sampling import Spectrum
 from tensorzip.codec.distortion import COUNT, SQUARES, TOTAL, error_table, errors_of
 from tensorzip.codec.rounding import magnitude_of, work_dtype
+from tensorzip.core.caching import cached_property
 from tensorzip.core.neighbours import Neighbours, joined, take_runs
 from tensorzip.encoder.brick_set import BrickSet
 from tensorzip.parallel.workers import LazyBox, Workers
@@ -41,7 +43,7 @@ FEW_SAMPLES = 1 << 23
 class Wanted(NamedTuple):
     """Which statistics to gather beyond the range, since each costs time."""
 
-    spectrum: bool = False
+    spectrum: Callable[[BrickSamples], Spectrum | None] | None = None
     norm: bool = False
     neighbours: float = 0.0
     """The share of the samples at which to take runs of neighbours."""
@@ -69,14 +71,15 @@ class Statistics:
     bricks: list[BrickStatistics]
     sentinels: tuple[float, ...]
 
-    @property
+    @cached_property
     def valid(self) -> int:
         return sum(brick.valid for brick in self.bricks)
 
-    @property
+    @cached_property
     def extrema(self) -> tuple[float, float]:
-        extrema = np.concatenate([brick.extrema for brick in self.bricks])
-        return (float(np.nanmin(extrema)), float(np.nanmax(extrema))) if self.valid else (0.0, 0.0)
+        if not self.valid:
+            return 0.0, 0.0
+        return _widest(np.concatenate([brick.extrema for brick in self.bricks]))
 
     @property
     def range(self) -> float:
@@ -84,11 +87,14 @@ class Statistics:
         return min(high - low, float(np.finfo(np.float64).max))
 
     def plane_extrema(self, index: int) -> tuple[float, float]:
-        extrema = np.array([brick.extrema[index] for brick in self.bricks])
-        return float(np.fmin.reduce(extrema[:, 0])), float(np.fmax.reduce(extrema[:, 1]))
+        return _widest(np.array([brick.extrema[index] for brick in self.bricks]))
 
     def neighbours(self, index: int) -> Neighbours:
         return joined([brick.neighbours[index] for brick in self.bricks])
+
+
+def _widest(extrema: np.ndarray) -> tuple[float, float]:
+    return float(np.fmin.reduce(extrema[:, 0])), float(np.fmax.reduce(extrema[:, 1]))
 
 
 def gather_statistics(
@@ -143,13 +149,15 @@ def _of_brick(lazy_box: LazyBox, parameters: CodingParameters, wanted: Wanted) -
     samples = BrickSamples(lazy_box.load(), parameters)
     first, holes = samples.planes[0], samples.holes[0]
     extrema = samples.extrema.astype(np.float64)
-    extrema[[each is not None and bool(each.all()) for each in samples.holes]] = np.nan
+    for row, each in zip(extrema, samples.holes, strict=True):
+        if each is not None and each.all():
+            row[:] = np.nan
     some = subsample(first, holes)
     return BrickStatistics(
         extrema,
         samples.count,
         some[:: max(1, len(some) // 200)].astype(np.float64),
-        sample_spectrum(samples) if wanted.spectrum else None,
+        wanted.spectrum(samples) if wanted.spectrum else None,
         _norm(samples) if wanted.norm else 0.0,
         _neighbours(samples, lazy_box, wanted.neighbours) if wanted.neighbours else [],
         _frame_moments(samples) if wanted.frames and samples.approximable else None,

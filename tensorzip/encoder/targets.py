@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from tensorzip.codec.brick.samples import CodedBrick, CodingParameters
+from tensorzip.codec.brick.sampling import sample_spectrum, white_spectrum
 from tensorzip.codec.effort import EFFORTS
 from tensorzip.codec.motion.effort import MOTION_EFFORTS
 from tensorzip.core.dataset import Variable
@@ -19,7 +20,7 @@ from tensorzip.encoder.budget import Budget
 from tensorzip.encoder.ledger import Ledger
 from tensorzip.encoder.noise import estimate_noise, useful_share
 from tensorzip.encoder.partitioning import choose_partition
-from tensorzip.encoder.rate_control import control_rate
+from tensorzip.encoder.rate_control import control_rate, waves_of
 from tensorzip.encoder.statistics import Statistics, Wanted, gather_statistics
 from tensorzip.parallel.workers import Workers
 
@@ -167,7 +168,7 @@ class TargetEncoder:
             yield coded.data
 
     def _gathered(self, bricks: BrickSet) -> Statistics:
-        wanted = self._wanted(bricks.variable)
+        wanted = self._wanted(bricks)
         statistics = gather_statistics(bricks, self._parameters, wanted, self._workers)
         if self._follows_noise and wanted.neighbours < 1:
             # Runs that fall on holes or on a background say nothing of the noise.
@@ -177,10 +178,15 @@ class TargetEncoder:
                 statistics = gather_statistics(bricks, self._parameters, wanted, self._workers)
         return statistics
 
-    def _wanted(self, variable: Variable) -> Wanted:
+    def _wanted(self, bricks: BrickSet) -> Wanted:
         settings, needs_runs = self._settings, self._finds_noise or self._finds_labels
+        variable, spectrum = bricks.variable, sample_spectrum if settings.targets_size else None
+        if settings.target in ("psnr", "rmse", "rel_error"):
+            # A grid's plan serves any coarser step, so only later waves need a good first guess.
+            is_free = self._parameters.effort.on_grid and len(waves_of(bricks)) == 1
+            spectrum = white_spectrum if is_free else sample_spectrum
         return Wanted(
-            spectrum=settings.target in ("psnr", "rmse", "rel_error") or settings.targets_size,
+            spectrum=spectrum,
             norm=settings.target == "rel_error",
             neighbours=neighbour_share(variable, self._follows_noise) if needs_runs else 0.0,
             flat_size=settings.targets_size,

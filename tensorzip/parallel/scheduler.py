@@ -14,7 +14,7 @@ from distributed.comm import CommClosedError
 
 from tensorzip.errors import ArgumentError, TensorzipError
 from tensorzip.parallel.parcels import Parcel, unpack
-from tensorzip.parallel.workers import one_blas_thread
+from tensorzip.parallel.workers import one_blas_thread, with_pooled_memory
 
 LOST_SCHEDULER = "the Dask scheduler has gone; start it again, or leave out --scheduler"
 CONNECT_SECONDS = 10
@@ -134,4 +134,4 @@ def _run(version: str, pickled: bytes, *results: Any) -> Any:
         )
     function, *arguments = unpack(pickled, results)
     with one_blas_thread():
-        return function(*arguments)
+        return with_pooled_memory(function, *arguments)

@@ -9,8 +9,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
+from importlib import import_module
 from itertools import repeat
+from types import ModuleType
 from typing import Any, Self, TypeVar
 
 from threadpoolctl import OpenBLASController, ThreadpoolController
@@ -86,14 +88,13 @@ class Workers:
 
     def map(self, function: Callable[..., T], *arguments: Iterable[Any]) -> Iterator[T]:
         """Like the built-in `map`, running a few tasks ahead."""
-        tasks = zip(*arguments, strict=False)
         with one_blas_thread():
             if self.threads == 1:
-                yield from (function(*task) for task in tasks)
+                yield from map(partial(with_pooled_memory, function), *arguments)
                 return
             running: deque[Future[T]] = deque()
             try:
-                for task in tasks:
+                for task in zip(*arguments, strict=False):
                     running.append(_pool(self.threads).submit(function, *task))
                     if len(running) >= min(self._in_flight, self._lag):
                         yield running.popleft().result()
@@ -141,7 +142,24 @@ def _pool(threads: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(threads, "tensorzip", _start_thread, (threads,))
 
 
+def with_pooled_memory(function: Callable[..., T], *arguments: Any) -> T:
+    """Call a function whose arrays use the memory of earlier ones, as on the pool's threads."""
+    usual = _memory().use_for_arrays()
+    try:
+        return function(*arguments)
+    finally:
+        _memory().use_for_arrays(usual)
+
+
+@cache
+def _memory() -> ModuleType:
+    """Commands that code nothing start sooner without the kernels."""
+    return import_module("tensorzip.codec.kernels.pool")
+
+
 def _start_thread(threads: int) -> None:
+    _memory().keep_for(threads)
+    _memory().use_for_arrays()
     join_pool(_pool(threads), threads)
     # A BLAS that is built on OpenMP has a limit for each thread.
     with _blas_lock:

@@ -5,7 +5,6 @@ The file is never mapped: touching a mapped page kills the process if the file w
 
 import math
 import os
-from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from io import FileIO
@@ -17,7 +16,7 @@ from tensorzip.core.regions import Box, Shape, box_shape
 from tensorzip.errors import InputError
 from tensorzip.storage.files import reserve
 
-WINDOW_BYTES = 512 << 10
+WINDOW_BYTES = 1 << 20
 """What is read at once to pick a box's samples from, so that it stays in the cache."""
 CALL_BYTES = 8 << 10
 """A read costs about as much as copying this many bytes more."""
@@ -98,7 +97,7 @@ def _span(shape: Shape, strides: Shape) -> int:
     return sum((n - 1) * stride for n, stride in zip(shape, strides, strict=True)) + strides[-1]
 
 
-def _read_blocks(file: FileIO, starts: Iterable[int], blocks: np.ndarray, strides: Shape) -> None:
+def _read_blocks(file: FileIO, starts: list[int], blocks: np.ndarray, strides: Shape) -> None:
     length, inner = blocks.shape[1], blocks.shape[2:]
     if (size := blocks[0].nbytes) == _span(blocks.shape[1:], strides):
         content = blocks.reshape(-1).view(np.uint8).data
@@ -108,15 +107,12 @@ def _read_blocks(file: FileIO, starts: Iterable[int], blocks: np.ndarray, stride
     rows = min(length, max(1, WINDOW_BYTES // strides[0]))
     buffer = np.empty(_span((rows, *inner), strides), np.uint8)
     window: np.ndarray = np.ndarray((rows, *inner), blocks.dtype, buffer, 0, strides)
-    for start, block in zip(starts, blocks, strict=True):
-        for row in range(0, length, rows):
-            count = min(rows, length - row)
-            _read(
-                file,
-                start + row * strides[0],
-                buffer.data[: buffer.size - (rows - count) * strides[0]],
-            )
-            block[row : row + count] = window[:count]
+    for row in range(0, length, rows):
+        count, offset = min(rows, length - row), row * strides[0]
+        content, found = buffer.data[: buffer.size - (rows - count) * strides[0]], window[:count]
+        for start, block in zip(starts, blocks[:, row : row + count], strict=True):
+            _read(file, start + offset, content)
+            block[...] = found
 
 
 def _read(file: FileIO, start: int, buffer: memoryview) -> None:

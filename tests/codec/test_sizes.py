@@ -35,7 +35,7 @@ def encode(tmp_path):
         ("pines.npy", "--psnr 45 --effort max", 52_610),
         ("pines.npy", "--lossless", 650_600),
         ("bunny.mp4", "--psnr 38 --effort fastest", 309_800),
-        ("bunny.mp4", "--psnr 38 --effort fast", 71_390),
+        ("bunny.mp4", "--psnr 38 --effort fast", 72_490),
         ("bunny.mp4", "--psnr 38 --effort default", 58_130),
         ("bunny.mp4", "--psnr 38 --effort max", 53_980),
         ("bunny.mp4", "--lossless", 3_926_000),

@@ -26,6 +26,7 @@ from tensorzip.cli import main
 from tensorzip.codec.brick import grid, tiles
 from tensorzip.codec.brick.forecast import log_step_of
 from tensorzip.codec.brick.samples import BrickSamples, CodingParameters
+from tensorzip.codec.distortion import TOTAL
 from tensorzip.codec.effort import EFFORTS
 from tensorzip.core.dataset import Variable
 
@@ -178,3 +179,17 @@ def test_a_fresh_clip_follows_the_format(colour):
     for index, plane in enumerate(planes_in(data)):
         off = np.abs(plane.astype(int) - expected[f"plane.0.{index}"])
         assert off.max() <= 1 and off.mean() < 0.005
+
+
+def test_a_flat_background_does_not_inherit_a_faint_mean():
+    values = np.zeros((16, 16, 128), "f4")
+    values[..., -16:] = np.random.default_rng(0).normal(size=(16, 16, 16))
+    samples = BrickSamples(
+        (values,), CodingParameters(Variable(values.shape, values.dtype), EFFORTS["fastest"])
+    )
+    log_step = log_step_of(1 / tiles.QUANTISER_STEP[False], 1)
+    for mean in np.linspace(0.7, 1, 4):
+        # In steps, the first level of a tile of 16³ samples is 64 times its mean.
+        values[..., :-16] = float(samples.centres[0]) + mean / 64
+        tables = tiles.write(grid.GridPlan(samples, log_step), log_step).distortion.tables
+        assert abs(tables[0][TOTAL, 0]) < 0.51 / 64 * values.size

@@ -66,7 +66,13 @@ def test_a_panning_texture_is_much_smaller_with_motion(effort):
 def test_a_volume_gets_no_large_bricks():
     texture = panning((1, 48 * 64, 64))[0].reshape(48, 64, 64)
     for volume in field((48, 64, 64)), texture, np.cumsum(texture - texture.mean(), axis=0):
-        assert not has_large_bricks(compress(volume.astype("f4"), psnr=40, effort="fast"))
+        assert not has_large_bricks(compress(volume.astype("f4"), psnr=40))
+
+
+def test_only_the_fast_effort_leaves_the_motion_of_floats_alone():
+    frames = panning((16, 64, 96)).astype("f4")
+    assert has_large_bricks(compress(frames, psnr=38))
+    assert not has_large_bricks(compress(frames, psnr=38, effort="fast"))
 
 
 @pytest.mark.parametrize("target", ["psnr", "rmse", "max_error", "size", "default"])

@@ -15,7 +15,7 @@ ROOT = Path(__file__).resolve().parents[2]
 KERNELS = Path("tensorzip/codec/kernels")
 ENCODER_ONLY = {"fibres", "fit", "learn", "matching", "motion_search", "search", "sizes"}
 """These only make the seeds, so their ordinary builds serve."""
-GRID = {"ans", "diagonals", "grid_coding", "lanes", "memory", "passes", "scratch"}
+GRID = {"ans", "diagonals", "grid_coding", "lanes", "memory", "passes", "pool", "scratch"}
 PLAIN_PYTHON = {"__init__", "building", "gemm"}
 # "bounds" sees overruns from one field of a struct into the next, which "address" cannot.
 FLAGS = [
@@ -26,11 +26,16 @@ FLAGS = [
 ]
 PATCHES = {
     # A reused or aligned buffer is larger than was asked for, which would hide an overrun.
-    KERNELS / "scratch.py": {'getattr(_spare, "owners", [])': "[]", "itemsize + 1": "itemsize"},
-    KERNELS.parent / "buffers.py": {
-        "size + CACHE_LINE": "size",
+    KERNELS / "scratch.py": {
+        '_spare.__dict__.pop("buffers", None) or ': "",
+        "itemsize + CACHE_LINE": "itemsize",
         "% CACHE_LINE": "% 1",
-        "size in REUSED_BYTES": "False",
+    },
+    KERNELS / "pool.py": {
+        "capacity + CACHE_LINE": "capacity",
+        "// CACHE_LINE * CACHE_LINE": "",
+        "1 << 16": "1 << 40",
+        "cast(SetHandler, _numpy[SET_HANDLER])(handler)": "handler",
     },
     # BLAS is not instrumented, so its operands go through the sanitiser's memcpy first.
     KERNELS / "linear.py": {

@@ -24,7 +24,7 @@ from golden.valid_cases import encoded, from_file, waves, write_sources
 from PIL import Image
 
 from tensorzip import formats
-from tensorzip.codec.brick.grid import _grid_shape
+from tensorzip.codec.brick.grid import _layout
 from tensorzip.codec.brick.restoration import LARGEST_WEIGHT_CODE, TERMS, Restoration
 from tensorzip.codec.kernels.grid_coding import transform_grid, write_grid
 from tensorzip.codec.streams import load_fixed_tables
@@ -52,7 +52,7 @@ def with_wild_grid(rng):
     sides, shape = [1, 1, 2, 3, 15, 16, 16, 17, 33, 300], (0,)
     while not 0 < math.prod(shape) < 200_000:
         shape = tuple(rng.choices(sides, k=rng.randrange(1, 7)))
-    arranged, dtype = _grid_shape(shape), rng.choice(["f4", "f8"])
+    arranged, dtype = _layout(shape).shape, rng.choice(["f4", "f8"])
     random = np.random.default_rng(rng.getrandbits(32))
     samples = random.uniform(-1, 1, arranged) * (random.random(arranged) < rng.choice([0.001, 1]))
     cores = transform_grid(samples.astype(dtype))

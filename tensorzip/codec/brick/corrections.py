@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from tensorzip.codec.buffers import reused
 from tensorzip.codec.kernels.arrays import LARGEST_LEVEL
 from tensorzip.codec.kernels.passes import centred, clamped, difference
 from tensorzip.codec.rounding import magnitude_of
@@ -57,12 +56,12 @@ def find_corrections(
     tolerance: float,
 ) -> np.ndarray | None:
     """The residual in steps of twice `tolerance`, or None if it is too large to code."""
-    residual, most = reused(original.shape, approximation.dtype), LARGEST_LEVEL >> 8
+    residual, most = np.empty(original.shape, approximation.dtype), LARGEST_LEVEL >> 8
     clamped(approximation, 1, 0, float(extrema[0]), float(extrema[1]), residual)
     difference(original, residual, residual)
     if holes is not None:
         np.copyto(residual, 0, where=holes)
-    levels = clamped(residual, 0.5 / tolerance, 0, -most, most, reused(original.shape, np.intc))
+    levels = clamped(residual, 0.5 / tolerance, 0, -most, most, np.empty(original.shape, np.intc))
     return levels if max(levels.max(), -levels.min()) < most else None
 
 
@@ -71,5 +70,5 @@ def correct(
 ) -> None:
     clamped(approximation, 1, 0, float(extrema[0]), float(extrema[1]), approximation)
     work = approximation.dtype.type
-    excess = centred(levels, 0, -2 * tolerance, work, reused(levels.shape, work))
+    excess = centred(levels, 0, -2 * tolerance, work, np.empty(levels.shape, work))
     difference(approximation, excess, approximation)

@@ -62,13 +62,18 @@ def log_step_of(step: float, unit: float) -> float:
     return LOG_STEP_OF_UNIT + BINS_PER_OCTAVE * (math.log2(step) - math.log2(unit))
 
 
+def place_of(log_step: float) -> tuple[int, float]:
+    """The whole log step below this one, and how far it lies toward the next."""
+    whole = int(min(max(log_step, 0), len(LOG_STEPS) - 2))
+    return whole, min(max(log_step - whole, 0.0), 1.0)
+
+
 def _forecast(counts: np.ndarray, log_step: float, quantiser: str) -> Forecast:
     """`counts` is a histogram of coefficient sizes, in units of the step at `log_step`."""
-    whole = min(max(math.floor(log_step), 0), len(LOG_STEPS) - 1)
-    share = min(max(log_step - whole, 0.0), 1.0)
+    whole, share = place_of(log_step)
     # A bin's count is shared between the two places of the grid that it falls between.
-    spread = np.convolve(counts[1:], [1 - share, share])
-    used = np.flatnonzero(spread)
+    spread = np.correlate(counts[1:], [share, 1 - share], "full")
+    (used,) = spread.nonzero()
     if not len(used):
         return Forecast.nothing()
     weights, last = spread[used[0] : used[-1] + 1], _REACH - BIN_OF_ONE + whole + used[-1] + 1
@@ -92,10 +97,11 @@ def brick_forecast(
 ) -> Forecast:
     """The forecast for a brick whose coefficients, in units of `step`, are binned in `counts`."""
     error, size = _forecast(counts, log_step_of(step, parameters.unit), parameters.effort.quantiser)
-    error *= valid / counts.sum()
+    total = counts.sum()
+    error *= valid / total
     if parameters.variable.dtype.kind != "f":
         error = _after_rounding(error, valid, parameters.unit)
-    return Forecast(error, size * (samples / counts.sum()))
+    return Forecast(error, size * (samples / total))
 
 
 def before_rounding(rmse: np.ndarray) -> np.ndarray:

@@ -1,7 +1,8 @@
 """The quickest brick method: a fixed grid of small tiles, with nothing to search or learn."""
 
 import math
-from functools import partial
+from functools import lru_cache, partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,24 +27,28 @@ FINEST = 2.0**-19
 class GridPlan(TilePlan):
     method = METHOD
     size_bias = 2.2
-    histogram_stride = 7  # It is prime to a tile's sides, so every place is sampled alike.
+    histogram_stride = 7
 
     def fit(self, planes: list[np.ndarray]) -> list[Tiles]:
         if step_at(self.log_step, self.samples.parameters.unit) < FINEST * self.samples.amplitude:
             self.method = tiles.METHOD
             return super().fit(planes)
-        arranged = (np.ascontiguousarray(_arranged(plane)) for plane in planes)
+        arranged = (_layout(plane.shape).arranged(plane) for plane in planes)
         return [Tiles(b"", np.empty(0), transform_grid(plane)) for plane in arranged]
+
+    def serves(self, log_step: float) -> bool:
+        is_plain = self.method == METHOD and not self.double
+        return (is_plain and log_step > self.log_step) or super().serves(log_step)
 
     def code(self, header: BrickHeader) -> Coded:
         if self.method != METHOD:
             return super().code(header)
         fixed, streams, planes = load_fixed_tables(CURRENT.grid_tables), [], []
         for plane, each in zip(self.samples.planes, self.tiles, strict=True):
-            shape = _grid_shape(plane.shape)
-            stream, values = write_grid(fixed, shape, each.cores, header.step / self.step)
+            layout = _layout(plane.shape)
+            stream, values = write_grid(fixed, layout.shape, each.cores, header.step / self.step)
             streams.append(binary.blob(stream))
-            planes.append(_restored(values, plane.shape))
+            planes.append(layout.restored(values, plane.shape))
         return Coded(planes, b"".join(streams))
 
 
@@ -53,35 +58,35 @@ def read(parser: Parser, request: BrickRequest) -> None:
     require(not (header.trellis or header.restorations), "a grid with a trellis or a filter")
     fixed, planes = load_fixed_tables(request.version.grid_tables), []
     for shape, box in zip(request.shapes, request.boxes, strict=True):
-        grid = _grid_shape(shape)
+        grid = _layout(shape).shape
         values = partial(read_grid, fixed, parser.blob(), grid, header.precision)
         if grid[-len(shape) :] == shape:
             planes.append(values(whole(grid[: -len(shape)]) + box)[(0,) * (AXES - len(shape))])
         else:
-            planes.append(_restored(values(whole(grid)), shape)[box])
+            planes.append(_layout(shape).restored(values(whole(grid)), shape)[box])
     reader = residual.open_stream(parser, header, request)
     finish_reading(planes, request.boxes, header, reader, request)
 
 
-def _folded(shape: Shape) -> Shape:
-    return ((1,) * AXES + folded_shape(shape, AXES))[-AXES:]
+class _Layout(NamedTuple):
+    """How a plane lies in the grid."""
+
+    folded: Shape
+    order: Shape
+    """The folded plane's axes, with the one that lies in the lanes last."""
+    shape: Shape
+
+    def arranged(self, plane: np.ndarray) -> np.ndarray:
+        return np.ascontiguousarray(plane.reshape(self.folded).transpose(self.order))
+
+    def restored(self, values: np.ndarray, shape: Shape) -> np.ndarray:
+        return values.transpose(*map(self.order.index, range(AXES))).reshape(shape)
 
 
-def _lane_axis(folded: Shape) -> int:
+@lru_cache(64)
+def _layout(shape: Shape) -> _Layout:
     """The last axis lies in the lanes, unless it would leave some idle that another fills."""
-    return AXES - 1 if folded[-1] >= min(SIDE, max(folded)) else folded.index(max(folded))
-
-
-def _grid_shape(shape: Shape) -> Shape:
-    sides = list(folded := _folded(shape))
-    sides.append(sides.pop(_lane_axis(folded)))
-    return tuple(sides)
-
-
-def _arranged(plane: np.ndarray) -> np.ndarray:
-    folded = _folded(plane.shape)
-    return np.moveaxis(plane.reshape(folded), _lane_axis(folded), -1)
-
-
-def _restored(values: np.ndarray, shape: Shape) -> np.ndarray:
-    return np.moveaxis(values, -1, _lane_axis(_folded(shape))).reshape(shape)
+    folded = ((1,) * AXES + folded_shape(shape, AXES))[-AXES:]
+    lanes = AXES - 1 if folded[-1] >= min(SIDE, max(folded)) else folded.index(max(folded))
+    order = (*(axis for axis in range(AXES) if axis != lanes), lanes)
+    return _Layout(folded, order, tuple(folded[axis] for axis in order))

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tensorzip.codec.brick.forecast import before_rounding
-from tensorzip.codec.brick.samples import BrickSamples, CodingParameters, subsample
+from tensorzip.codec.brick.samples import BrickSamples, CodingParameters, bulk_of, subsample
 from tensorzip.codec.brick.scaling import Scaling, along, scale_codes, scales_of
 from tensorzip.codec.distortion import COUNT, SQUARES, error_table
 from tensorzip.codec.exact import distinct
@@ -190,8 +190,7 @@ class _ScaledPlane:
         if forced is not None:
             np.copyto(values, 0, where=forced)
         if (some := subsample(values, either(self._holes, forced))).size:
-            places = [round(share * (some.size - 1)) for share in (0.002, 0.998)]
-            low, high = np.sort(some)[places].astype(np.float64)
+            low, high = map(np.float64, bulk_of(some))
             reach = OUTLIER_GAP * max(high - low, 8 * PEAK_FACTOR)
             if values.min() < low - reach or values.max() > high + reach:
                 forced = either(forced, (values < low - reach) | (values > high + reach))

@@ -1,7 +1,5 @@
 """The last stage of every lossy method: correct an approximation, round it, and restore holes."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from tensorzip.codec.brick.corrections import (
@@ -35,16 +33,13 @@ def write(
     drift: float = 0.0,
     body: bytes = b"",
 ) -> CodedBrick:
-    """Finish a brick, or fall back on the exact method. The approximation's planes are overwritten.
+    """Finish a brick, or fall back on the exact method. The header and the planes are overwritten.
 
     `writer` is the brick's stream, if the method has begun it.
     `drift` is how far the approximation may move on another machine.
     `body` is what the method keeps between the header and the stream.
     """
-    parameters, header = (
-        samples.parameters,
-        replace(header, holes=samples.coded_holes, exceptions=[]),
-    )
+    parameters, header.holes = samples.parameters, samples.coded_holes
     if parameters.bound is not None:
         # A bound far beyond the samples corrects nothing, and its step could overflow.
         bound = min(parameters.bound, 1e6 * magnitude_of(samples.extrema))

@@ -12,7 +12,6 @@ import numpy as np
 
 from tensorzip.codec.brick import exact, exact_cells
 from tensorzip.codec.brick.scaling import Scaling
-from tensorzip.codec.buffers import reused
 from tensorzip.codec.distortion import Distortion, error_table, no_errors
 from tensorzip.codec.effort import Effort
 from tensorzip.codec.exact import least_exact_size
@@ -23,6 +22,8 @@ from tensorzip.codec.rounding import largest_approximable, magnitude_of, work_dt
 from tensorzip.core.caching import cached_property
 from tensorzip.core.dataset import Planes, Variable
 from tensorzip.core.regions import Shape
+
+OUTLYING_SHARE = 0.002
 
 
 @dataclass(frozen=True)
@@ -113,7 +114,7 @@ class BrickSamples:
         """A plane as a transform sees it: centred, in units of `step`, and without holes."""
         work = np.float64 if double else work_dtype(self.extrema)
         plane, centre = self.planes[index], float(self.centres[index])
-        values = reused(plane.shape, np.float64 if double else np.float32)
+        values = np.empty(plane.shape, np.float64 if double else np.float32)
         centred(plane, centre, 1 / step, work, values)
         if (holes := self.holes[index]) is not None:
             fill_smoothly(values, holes)
@@ -166,6 +167,12 @@ def subsample(values: np.ndarray, holes: np.ndarray | None = None) -> np.ndarray
     """Up to a few thousand valid samples from all over an array."""
     lattice = _lattice(values.shape)
     return values[lattice].reshape(-1) if holes is None else values[lattice][~holes[lattice]]
+
+
+def bulk_of(some: np.ndarray) -> tuple[float, float]:
+    """The range of a few thousand samples, without any outliers."""
+    ordered, skipped = np.sort(some), round(OUTLYING_SHARE * (some.size - 1))
+    return float(ordered[skipped]), float(ordered[-1 - skipped])
 
 
 @lru_cache(64)

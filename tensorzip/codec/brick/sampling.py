@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from tensorzip.codec.brick.samples import BrickSamples
-from tensorzip.codec.buffers import reused
 from tensorzip.codec.effort import EFFORTS
 from tensorzip.codec.folding import folded_shape
 from tensorzip.codec.kernels.fit import fit_tiles
@@ -18,6 +17,7 @@ from tensorzip.core.regions import Box, Shape, spread_boxes
 
 BLOCK_SIDES = {2: 32, 3: 16, 4: 8, 5: 6}
 SAMPLED_SHARE = 1 / 24
+_WHITE = size_histogram(np.ones(1))
 
 
 class Spectrum(NamedTuple):
@@ -38,10 +38,17 @@ def sample_spectrum(samples: BrickSamples) -> Spectrum | None:
         blocks = np.concatenate([plane[box] for box in boxes])
         if holes is not None:
             blocks[np.concatenate([holes.reshape(plane.shape)[box] for box in boxes])] = centre
-        values = reused(blocks.shape, np.float32)
+        values = np.empty(blocks.shape, np.float32)
         centred(blocks, float(centre), 1 / step, np.float64, values)
         counts = counts + size_histogram(fit_tiles(values.reshape(-1), values.shape, tree, 0)[0])
     return Spectrum(counts, step, sum(plane.size for plane in samples.planes))
+
+
+def white_spectrum(samples: BrickSamples) -> Spectrum | None:
+    """A guess that costs nothing: no coefficient is small. Its step for an error is the finest."""
+    if not samples.approximable:
+        return None
+    return Spectrum(_WHITE, samples.amplitude, sum(plane.size for plane in samples.planes))
 
 
 @lru_cache(64)

@@ -89,8 +89,8 @@ class TilePlan:
     """How many times further than plain tiles the approximation may move on another machine."""
     error_bias = size_bias = 1.0
     """How many times its coefficients' forecast the brick's squared error is, and its size."""
-    histogram_stride = 1
-    """The forecast looks at the coefficients that lie this far apart."""
+    histogram_stride = 3
+    """The forecast looks at one in so many of the coefficients."""
 
     def __init__(self, samples: BrickSamples, log_step: float) -> None:
         parameters = samples.parameters
@@ -115,6 +115,9 @@ class TilePlan:
             fitted(values, largest, parameters.effort, self.leeway(n, values, whole(values.shape)))
             for n, values in enumerate(planes)
         ]
+
+    def serves(self, log_step: float) -> bool:
+        return abs(log_step - self.log_step) <= 4 * math.log2(PLAN_REACH)
 
     def code(self, header: BrickHeader) -> Coded:
         step, passes = header.step / self.step, self.samples.parameters.effort.trellis_passes
@@ -176,7 +179,7 @@ def write(plan: TilePlan, log_step: float) -> CodedBrick:
         return samples.exact
     if nominal > COARSEST * samples.amplitude:
         return flat.write(samples)
-    if abs(log_step - plan.log_step) > 4 * math.log2(PLAN_REACH):
+    if not plan.serves(log_step):
         return write(type(plan)(samples, log_step), log_step)
     passes = parameters.effort.trellis_passes
     code = step_code(nominal * QUANTISER_STEP[passes > 0])

@@ -23,8 +23,6 @@ from cython.cimports.tensorzip.codec.kernels.linear import whole_view
 from cython.cimports.tensorzip.codec.kernels.scratch import Scratch
 from cython.cimports.tensorzip.codec.kernels.tables import CORRECTION, RESIDUAL, SCALAR
 
-from tensorzip.codec.buffers import reused
-
 FAMILIES = {"scalar": SCALAR, "residual": RESIDUAL, "correction": CORRECTION}
 LARGEST_LEVEL = LEVEL_MASK
 COLUMN_ROUNDING = 0.42
@@ -46,7 +44,7 @@ def write_integers(writer: Writer, values: np.ndarray, family: str) -> None:
 
 
 def read_integers(reader: Reader, shape: tuple, family: str) -> np.ndarray:
-    values = reused(shape, np.intc)
+    values = np.empty(shape, np.intc)
     levels: cython.int[::1] = values.reshape(-1)
     view, scratch = whole_view(_rows(shape)), Scratch()
     spare = cast(p_int, scratch.take(scan_ints(values.size), 4))

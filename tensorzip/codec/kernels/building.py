@@ -28,6 +28,7 @@ WHOLE_LANES = (
 )
 FLAGS = {
     "compensation": (*NO_WRAPPING, "-fno-strict-aliasing"),
+    "contexts": (*NO_WRAPPING, *WHOLE_LANES),
     "cores": (*UNTRAPPED, "-fassociative-math"),
     "diagonals": (*FINITE, *WHOLE_LANES),
     "errors": REORDERED,
@@ -39,13 +40,15 @@ FLAGS = {
     "matching": REORDERED,
     "motion_search": REORDERED,
     "passes": (*NO_WRAPPING, *UNTRAPPED[:2]),
+    "predict": REORDERED,
+    "predictor_fit": REORDERED,
     "ranks": REORDERED,
     "restoring": FINITE,
     "trellis": REORDERED,
 }
 VECTORISED = {
     *("compensation", "contexts", "cores", "diagonals", "errors", "fibres", "fit", "lanes"),
-    *("learn", "matching", "passes", "ranks", "restoring", "trellis"),
+    *("learn", "matching", "passes", "predict", "predictor_fit", "ranks", "restoring", "trellis"),
 }
 WIDE_BUILDS = {
     "x86_v3": (

@@ -7,7 +7,7 @@ the row's own running mean, picks the table.
 """
 
 import cython
-from cython import cast, p_int, pointer
+from cython import cast, p_int, p_uint, pointer, uint
 from cython.cimports.libc.string import memset
 from cython.cimports.tensorzip.codec.kernels.contexts import Scan
 from cython.cimports.tensorzip.codec.kernels.entropy import (
@@ -17,7 +17,8 @@ from cython.cimports.tensorzip.codec.kernels.entropy import (
     Reader,
     Writer,
 )
-from cython.cimports.tensorzip.codec.kernels.linear import View, packed, volume
+from cython.cimports.tensorzip.codec.kernels.lanes import LANES
+from cython.cimports.tensorzip.codec.kernels.linear import MAX_AXES, View, packed, volume
 from cython.cimports.tensorzip.codec.kernels.tables import GROUP, TRELLIS
 
 # How much each running mean counts: the row's own, the last outer axis's, and any other's.
@@ -28,7 +29,7 @@ FAR_ROW = cython.declare(cython.const[cython.int], 2)
 
 def scan_ints(levels: cython.Py_ssize_t) -> cython.Py_ssize_t:
     """Return how many spare integers a scan of this many levels needs."""
-    return 4 * levels + 16
+    return 4 * levels + (MAX_AXES + 2) * (LANES + 2)
 
 
 def coding_order(view: pointer[View]) -> View:
@@ -57,16 +58,17 @@ def start_scan(
           a row          a row       strides[0] + 2   strides[1] + 2
 
     `means` has a running mean for each fibre along each outer axis, and two more to look ahead.
+    Each part has LANES more, since short rows are quickest as whole vectors.
     """
     scan.view, scan.family = packed(view), family
     length = view.shape[view.axes - 1]
     scan.rows = volume(view) // length
-    scan.row.length, scan.row.expected, scan.spare_row = length, spare, spare + length
+    scan.row.length, scan.row.expected, scan.spare_row = length, spare, spare + length + LANES
     scan.row.trellis, scan.row.state, scan.row.activity = family == TRELLIS, 0, 256
-    spare += 2 * length
+    spare += 2 * (length + LANES)
     for axis in range(view.axes - 1):
         scan.index[axis], scan.means[axis] = 0, spare
-        spare += scan.view.strides[axis] + 2
+        spare += scan.view.strides[axis] + 2 + LANES
 
 
 @cython.cfunc
@@ -90,29 +92,40 @@ def begin_row(scan: pointer[Scan], levels: p_int) -> cython.void:
             total += LAST_ROW if axis == last else FAR_ROW
     # Weights are in 64ths and sum to one for the trellis's half steps, two for whole levels.
     gain: cython.int = (4096 if row.trellis else 8192) // total
-    memset(expected, 0, 4 * length)
-    for axis in range(last + 1):
-        if scan.index[axis] == 0:
-            continue
-        means = _fibre_means(scan, axis)
-        weight: cython.int = (LAST_ROW if axis == last else FAR_ROW) * gain >> 6
-        if axis == last:
-            # Only the last row can tell what lies ahead.
-            means[length] = means[length + 1] = means[length - 1]
-            for k in range(length):
-                expected[k] += ((2 * means[k] + means[k + 1] + means[k + 2]) >> 2) * weight >> 6
-        else:
-            for k in range(length):
-                expected[k] += means[k] * weight >> 6
+    far = cython.declare(p_uint[MAX_AXES])
+    fars: cython.int = 0
+    for axis in range(last):
+        far[fars] = cast(p_uint, _fibre_means(scan, axis))
+        fars += scan.index[axis] != 0
+    # Only the last row can tell what lies ahead.
+    near = cast(p_uint, scan.means[last] if last >= 0 else expected)
+    near[length] = near[length + 1] = near[length - 1]
+    near_weight: uint = LAST_ROW * gain >> 6 if known > fars else 0
+    far_weight: uint = FAR_ROW * gain >> 6
+    sums = cython.declare(uint[LANES])
+    live: cython.int = 0
+    lane: cython.int
+    for block in range((length + LANES - 1) // LANES):
+        start: cython.int = block * LANES
+        means = near + start
+        for lane in range(LANES):
+            sums[lane] = (
+                (2 * means[lane] + means[lane + 1] + means[lane + 2]) >> 2
+            ) * near_weight >> 6
+        for each in range(fars):
+            means = far[each] + start
+            for lane in range(LANES):
+                sums[lane] += means[lane] * far_weight >> 6
+        for lane in range(LANES):
+            expected[start + lane] = sums[lane]
+            is_live: cython.int = (sums[lane] > DEAD_SCALE) & (start + lane < length)
+            live = max(live, (start + lane + 1) & -is_live)
     row.levels, row.recent_weight = levels, OWN_ROW * gain >> 5
     # A core's first coefficient grows with its ranks.
     row.recent = (
         expected[0] >> 2 if known else 64 * min(min(length, 64) * min(length, 64) + scan.rows, 4096)
     )
     row.group = scan.family + (GROUP if known <= last else 0)
-    live = length
-    while live and expected[live - 1] <= DEAD_SCALE:
-        live -= 1
     row.live = live
 
 
@@ -120,20 +133,21 @@ def end_row(scan: pointer[Scan]) -> cython.void:
     length, levels, magnitudes = scan.row.length, scan.row.levels, scan.spare_row
     for k in range(length):
         magnitudes[k] = min(abs(levels[k]), cast(cython.int, CONTEXT_CAP)) << CONTEXT_SHIFT
+    fresh = cython.declare(uint[LANES])
+    lane: cython.int
     for axis in range(scan.view.axes - 1):
-        means = _fibre_means(scan, axis)
-        if scan.index[axis] == 0:
-            for k in range(length):
-                means[k] = 5 * magnitudes[k] >> 3
-        elif scan.index[axis] == 1:
-            for k in range(length):
-                means[k] = (means[k] + 3 * magnitudes[k]) >> 2
-        elif axis == scan.view.axes - 2:
-            for k in range(length):
-                means[k] = (3 * means[k] + 5 * magnitudes[k]) >> 3
-        else:
-            for k in range(length):
-                means[k] = (means[k] + magnitudes[k]) >> 1
+        # The weights are in eighths.
+        index: cython.int = scan.index[axis]
+        new: uint = 5 if index == 0 else 6 if index == 1 else 5 if axis == scan.view.axes - 2 else 4
+        old: uint = 8 - new if index else 0
+        for block in range((length + LANES - 1) // LANES):
+            start: cython.int = block * LANES
+            means = cast(p_uint, _fibre_means(scan, axis)) + start
+            for lane in range(LANES):
+                fresh[lane] = (old * means[lane] + new * cast(uint, magnitudes[start + lane])) >> 3
+            for lane in range(LANES):
+                beyond: uint = -cast(uint, start + lane >= length)
+                means[lane] = means[lane] & beyond | fresh[lane] & ~beyond
     for axis in range(scan.view.axes - 2, -1, -1):
         scan.index[axis] += 1
         if scan.index[axis] < scan.view.shape[axis]:

@@ -8,6 +8,7 @@ quiet last lanes cost one value, which says how many of them are sent after all.
 
 import cython
 from cython import cast, p_uint, pointer, uint
+from cython.cimports.libc.math import copysign
 from cython.cimports.libc.string import memcmp, memcpy, memset
 from cython.cimports.tensorzip.codec.kernels.ans import (
     DEPTH,
@@ -36,6 +37,7 @@ from cython.cimports.tensorzip.codec.kernels.lanes import LANES, OUTER, Corner, 
 WIDEST_ZONE = cython.declare(cython.const[cython.float], 1.05)
 NARROWEST_ZONE = cython.declare(cython.const[cython.float], 0.6)
 ZONE_SLOPE = cython.declare(cython.const[cython.float], 1.7 / 128)
+LEAST_KEPT = cython.declare(cython.const[cython.float], 1.1)
 ROUNDING = cython.declare(cython.const[cython.float], 0.46)
 
 
@@ -230,7 +232,8 @@ def quantise_core(
     own = cython.declare(uint[LANES])
     lasts = cython.declare(cython.int[DIAGONAL_ROWS])
     memcpy(first_row, core, LANES * cython.sizeof(core[0]))
-    first_row[0] = first / scale
+    # Quiet tiles would all inherit the error of a mean that fell into the dead zone.
+    first_row[0] = (copysign(LEAST_KEPT, first) if 0.5 < abs(first) < LEAST_KEPT else first) / scale
     total: cython.double = 0
     largest: cython.double = 0
     lane: cython.int

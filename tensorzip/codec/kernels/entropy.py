@@ -11,7 +11,6 @@ import numpy as np
 from cython import bint, cast, p_char, p_int, p_uchar, pointer, uint, ulonglong
 from cython.cimports.cpython.buffer import PyBUF_READ
 from cython.cimports.cpython.memoryview import PyMemoryView_FromMemory
-from cython.cimports.libc.stdlib import free, malloc, realloc
 from cython.cimports.libc.string import memcpy
 from cython.cimports.tensorzip.codec.kernels.entropy import (
     AFTER_EVEN,
@@ -23,6 +22,7 @@ from cython.cimports.tensorzip.codec.kernels.entropy import (
     Row,
     Scale,
 )
+from cython.cimports.tensorzip.codec.kernels.pool import give_back, grown, take
 from cython.cimports.tensorzip.codec.kernels.tables import (
     AFTER_GAP,
     GAPS,
@@ -169,7 +169,7 @@ def _count(table: pointer[Table], symbol: cython.int) -> bint:
 @cython.cfunc
 def _new_tables(priors: Priors) -> pointer[Table]:
     with cython.nogil:
-        tables = cast(pointer[Table], malloc(TABLES * cython.sizeof(Table)))
+        tables = cast(pointer[Table], take(TABLES * cython.sizeof(Table)))
         if tables != cython.NULL:
             memcpy(tables, priors.tables, TABLES * cython.sizeof(Table))
     return tables
@@ -189,22 +189,22 @@ class Writer:
             self.tally = TALLY
 
     def __dealloc__(self) -> None:
-        free(self.tables)
-        free(self.symbols)
-        free(self.raw)
+        give_back(self.tables)
+        give_back(self.symbols)
+        give_back(self.raw)
 
     def reserve(self, symbols: cython.Py_ssize_t) -> bint:
         if self.count + symbols <= self.capacity:
             return True
         capacity = 2 * (self.count + symbols) + 4096
-        grown = realloc(self.symbols, 4 * capacity)
-        if grown != cython.NULL:
-            self.symbols = cast(cython.p_uint, grown)
-            grown = realloc(self.raw, 6 * capacity + 16)
-        if grown == cython.NULL:
+        larger = grown(self.symbols, 4 * self.count, 4 * capacity)
+        if larger != cython.NULL:
+            self.symbols = cast(cython.p_uint, larger)
+            larger = grown(self.raw, (self.raw_bits >> 3) + 1, 6 * capacity + 16)
+        if larger == cython.NULL:
             self.out_of_memory = True
             return False
-        self.raw, self.capacity = cast(p_uchar, grown), capacity
+        self.raw, self.capacity = cast(p_uchar, larger), capacity
         return True
 
     def symbol(self, table: cython.int, symbol: cython.int) -> cython.void:
@@ -372,7 +372,7 @@ class Reader:
             raise MemoryError
 
     def __dealloc__(self) -> None:
-        free(self.tables)
+        give_back(self.tables)
 
     def symbol(self, table: cython.int, limit: cython.int) -> cython.int:
         """Read a symbol from 0 to `limit`."""

@@ -4,29 +4,38 @@
 
 import cython
 import numpy as np
-from cython import pointer
+from cython import cast, p_double, pointer
+from cython.cimports.libc.math import frexp, ldexp
+from cython.cimports.libc.string import memset
+from cython.cimports.tensorzip.codec.kernels.memory import start_of
+from cython.cimports.tensorzip.codec.kernels.scratch import Scratch
 
 PATCH = cython.declare(cython.const[cython.int], 8)
 LEAST_RUN = cython.declare(cython.const[cython.int], 64)
 PIECE = cython.declare(cython.const[cython.int], 256)
 
 
-def error_sums(errors: cython.floating[:, :, ::1], factor: cython.double) -> np.ndarray:
-    """The sums of squares, the sums and the largest magnitudes of `errors` × `factor`.
+def error_sums(errors: cython.floating[:, :, ::1], unit: cython.double, table: np.ndarray) -> None:
+    """Add to the first three rows of a table, which has a column for each index of the middle axis.
 
-    The result has a column for each index of the middle axis.
+    They get the squares and the sums of `errors` in `unit`, and the largest magnitudes as they are.
     """
     length, inner = errors.shape[1], errors.shape[2]
     # Short runs each get a lane of their own, so that the loop over the middle axis vectorises.
     lanes: cython.Py_ssize_t = inner if inner < LEAST_RUN else 1
-    table: cython.double[:, ::1] = np.zeros((3, length * lanes))
-    squares, sums = cython.address(table[0, 0]), cython.address(table[1, 0])
-    largest = cython.address(table[2, 0])
+    width, scratch = length * lanes, Scratch()
+    squares = cast(p_double, scratch.take(3 * width, 8))
+    sums, largest, out = squares + width, squares + 2 * width, cast(p_double, start_of(table))
+    # A power of two scales without rounding, so the largest error stays exact.
+    exponent: cython.int = 0
+    frexp(unit, cython.address(exponent))
+    factor: cython.double = ldexp(1, -min(max(exponent, -1000), 1000))
     with cython.nogil:
+        memset(squares, 0, 3 * width * 8)
         for outer in range(errors.shape[0]):
             rows: pointer[cython.floating] = cython.address(errors[outer, 0, 0])
             if inner < LEAST_RUN:
-                for i in range(length * inner):
+                for i in range(width):
                     error: cython.double = rows[i] * factor
                     squares[i] += error * error
                     sums[i] += error
@@ -34,10 +43,24 @@ def error_sums(errors: cython.floating[:, :, ::1], factor: cython.double) -> np.
                 continue
             for i in range(length):
                 _add_run(rows + i * inner, inner, factor, squares + i, sums + i, largest + i)
-    if lanes == 1:
-        return table.base
-    parts = np.asarray(table).reshape(3, length, lanes)
-    return np.vstack([parts[:2].sum(axis=2), parts[2].max(axis=1)])
+        _gather_lanes(squares, length, lanes, factor * unit, factor, out)
+
+
+@cython.cfunc
+@cython.nogil
+def _gather_lanes(
+    rows: p_double,
+    length: cython.Py_ssize_t,
+    lanes: cython.Py_ssize_t,
+    unit: cython.double,
+    factor: cython.double,
+    out: p_double,
+) -> cython.void:
+    for i in range(length):
+        for lane in range(i * lanes, (i + 1) * lanes):
+            out[i] += rows[lane] / (unit * unit)
+            out[length + i] += rows[length * lanes + lane] / unit
+            out[2 * length + i] = max(out[2 * length + i], rows[2 * length * lanes + lane] / factor)
 
 
 @cython.cfunc

@@ -21,8 +21,6 @@ from cython.cimports.tensorzip.codec.kernels.linear import (
 )
 from cython.cimports.tensorzip.codec.kernels.scratch import Scratch
 
-from tensorzip.codec.buffers import reused
-
 LEAST_FREE_SHARE = cython.declare(cython.const[cython.float], 0.03)
 KNEE = cython.declare(cython.const[cython.float], 0.25)
 # Rates above 2 overshoot. That helps once, but diverges if it is repeated.
@@ -140,7 +138,7 @@ def fit_tiles(
     count = volume(cython.address(brick))
     scratch = Scratch()
     cores: cython.floating[::1] = (
-        reused((count,), np.asarray(flat).dtype) if spectra is None else spectra
+        np.empty((count,), flat.base.dtype) if spectra is None else spectra
     )
     like: pointer[cython.floating] = cython.address(flat[0])
     pool = cast(p_int, scratch.take(pool_ints(cython.address(brick)), 4))
@@ -158,4 +156,4 @@ def fit_tiles(
     with cython.nogil:
         _fit_node(cython.address(fit), like, cython.address(brick), cython.address(cores[0]), work)
     factors = cast(cython.p_char, pool)[: 4 * (fit.pool - pool)]
-    return np.asarray(cores), np.frombuffer(bytearray(factors), np.intc)
+    return cores.base, np.frombuffer(factors, np.intc)

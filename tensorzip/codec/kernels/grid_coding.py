@@ -35,9 +35,9 @@ from cython.cimports.tensorzip.codec.kernels.lanes import (
     analyse,
     synthesise,
 )
+from cython.cimports.tensorzip.codec.kernels.memory import start_of
 from cython.cimports.tensorzip.codec.kernels.scratch import Scratch
 
-from tensorzip.codec.buffers import reused
 from tensorzip.core.binary import require
 
 AXES = GRID_AXES
@@ -125,9 +125,9 @@ def _draw(
 
 def transform_grid(plane: cython.floating[:, :, :, ::1]) -> np.ndarray:
     """Return the cores of all tiles."""
-    array, scratch = np.asarray(plane), Scratch()
+    array, scratch = plane.base, Scratch()
     grid = _new_grid(scratch, array.shape, array)
-    cores: cython.floating[::1] = reused((math.prod(_padded(array.shape)),), array.dtype)
+    cores: cython.floating[::1] = np.empty((math.prod(_padded(array.shape)),), array.dtype)
     samples: pointer[cython.floating] = cython.address(plane[0, 0, 0, 0])
     first: pointer[cython.floating] = cast(cython.typeof(samples), grid.levels)
     second: pointer[cython.floating] = cast(cython.typeof(samples), grid.spare)
@@ -138,21 +138,19 @@ def transform_grid(plane: cython.floating[:, :, :, ::1]) -> np.ndarray:
             core: pointer[cython.floating] = analyse(samples + placed.samples, tile, first, second)
             rows = tile.sides[0] * tile.sides[1] * tile.sides[2]
             memcpy(cython.address(cores[placed.core]), core, rows * LANES * cython.sizeof(core[0]))
-    return np.asarray(cores)
+    return cores.base
 
 
 def write_grid(
     fixed: FixedTables, shape: tuple, cores: cython.floating[::1], step: cython.double
 ) -> tuple[bytes, np.ndarray]:
     """Quantise the cores. Return their stream, and the samples that a reader finds, in steps."""
-    output, scratch = reused(_padded(shape), np.asarray(cores).dtype), Scratch()
+    output, scratch = np.empty(_padded(shape), cores.base.dtype), Scratch()
     whole = _new_grid(scratch, shape, output)
     grid = cython.address(whole)
     sink: Sink = start_writing(fixed, scratch, 2 * (math.prod(shape) + grid.tiles))
     like: pointer[cython.floating] = cython.address(cores[0])
-    plane: pointer[cython.floating] = cast(
-        cython.typeof(like), cast(cython.size_t, output.ctypes.data)
-    )
+    plane: pointer[cython.floating] = cast(cython.typeof(like), start_of(output))
     levels: pointer[cython.floating] = cast(cython.typeof(like), grid.levels)
     with cython.nogil:
         for run in range((grid.tiles - 1) // RUN_TILES, -1, -1):
@@ -191,10 +189,10 @@ def _read_tiles(
 
 def read_grid(fixed: FixedTables, data: bytes, shape: tuple, dtype: type, box: tuple) -> np.ndarray:
     """Return the samples in `box` (a slice for each axis), in steps."""
-    output, scratch = reused(_padded(shape), dtype), Scratch()
+    output, scratch = np.empty(_padded(shape), dtype), Scratch()
     grid, place = _new_grid(scratch, shape, output), start_reading(fixed, scratch, data)
     bounds: cython.int[:, ::1] = np.array([(part.start, part.stop) for part in box], np.intc)
-    plane = cast(cython.p_void, cast(cython.size_t, output.ctypes.data))
+    plane = start_of(output)
     single: cython.bint = dtype is np.float32
     with cython.nogil:
         if single:

@@ -5,6 +5,7 @@
 import cython
 import numpy as np
 from cython import cast, pointer
+from cython.cimports.libc.string import memcpy
 from cython.cimports.tensorzip.codec.kernels.lanes import (
     LANES,
     OUTER,
@@ -15,22 +16,24 @@ from cython.cimports.tensorzip.codec.kernels.lanes import (
     Tile,
     Vector,
 )
-
-from tensorzip.codec.buffers import aligned
+from cython.cimports.tensorzip.codec.kernels.memory import start_of
+from cython.cimports.tensorzip.codec.kernels.pool import take
 
 # For each side, the DCT with its frequencies as rows and then as columns, padded with zeros.
-_MATRICES = [aligned((LANES + 1, 2, LANES, LANES), dtype) for dtype in (np.float32, np.float64)]
 _matrices = cython.declare(cython.p_void[2])
 
 
 def _fill_matrices() -> None:
-    for precision, matrices in enumerate(_MATRICES):
-        _matrices[precision] = cast(cython.p_void, cast(cython.size_t, matrices.ctypes.data))
-        matrices[:] = 0
+    for precision, dtype in enumerate((np.float32, np.float64)):
+        matrices = np.zeros((LANES + 1, 2, LANES, LANES), dtype)
         for side in range(1, LANES + 1):
             k, x = np.ogrid[:side, :side]
             dct = np.cos(np.pi * k * (x + 0.5) / side) * np.sqrt((1 + (k > 0)) / side)
             matrices[side, :, :side, :side] = dct, dct.T
+        _matrices[precision] = take(matrices.nbytes)
+        if _matrices[precision] == cython.NULL:
+            raise MemoryError
+        memcpy(_matrices[precision], start_of(matrices), matrices.nbytes)
 
 
 _fill_matrices()

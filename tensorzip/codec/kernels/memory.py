@@ -5,7 +5,7 @@
 from typing import Any
 
 import cython
-from cython import cast
+from cython.cimports.cpython.buffer import PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
 from cython.cimports.cpython.bytes import PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from cython.cimports.cpython.memoryview import PyMemoryView_GET_BUFFER
 from cython.cimports.libc.string import memcpy
@@ -13,10 +13,13 @@ from cython.cimports.libc.string import memcpy
 LONG_COPY = cython.declare(cython.const[cython.int], 1 << 15)
 
 
-def address_of(array: Any) -> int:
+def start_of(array: Any) -> cython.p_void:
     """Where an array's first sample lies."""
-    view = memoryview(array)
-    return cast(cython.size_t, PyMemoryView_GET_BUFFER(view).buf)
+    view = cython.declare(cython.Py_buffer)
+    PyObject_GetBuffer(array, cython.address(view), PyBUF_STRIDES)
+    start = view.buf
+    PyBuffer_Release(cython.address(view))
+    return start
 
 
 def joined(*parts: Any) -> bytes:

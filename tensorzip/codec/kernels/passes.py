@@ -20,6 +20,7 @@ from cython.cimports.libc.stdint import (
     uint64_t,
 )
 from cython.cimports.libc.string import memcpy, memset
+from cython.cimports.tensorzip.codec.kernels.memory import start_of
 from cython.cimports.tensorzip.codec.kernels.passes import (
     CENTRED,
     CLAMPED,
@@ -32,8 +33,6 @@ from cython.cimports.tensorzip.codec.kernels.passes import (
     Walk,
 )
 
-from tensorzip.codec.kernels.memory import address_of
-
 _CODES = ("u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f4", "f8")
 KINDS = {np.dtype(code): kind for kind, code in enumerate(_CODES)} | {np.dtype(bool): 0}
 
@@ -45,7 +44,7 @@ def _new_walk(arrays: tuple) -> Walk:
     walk.operands, walk.axes, walk.shape[0], walk.index[0] = len(arrays), 1, 1, 0
     strides = [array.strides for array in arrays]
     for n in range(walk.operands):
-        walk.operand[n].at = cast(p_char, cast(cython.size_t, address_of(arrays[n])))
+        walk.operand[n].at = cast(p_char, start_of(arrays[n]))
         walk.operand[n].kind, walk.operand[n].strides[0] = KINDS[arrays[n].dtype], 0
     for axis, side in reversed(list(enumerate(arrays[0].shape))):
         last: cython.int = walk.axes - 1

@@ -4,8 +4,9 @@
 
 import cython
 import numpy as np
-from cython import bint, p_int, p_longlong
+from cython import bint, cast, p_int, p_longlong
 from cython.cimports.libc.string import memcpy
+from cython.cimports.tensorzip.codec.kernels.predict import LARGEST_WEIGHT, PIECE, TAPS, WEIGHT_BITS
 
 # As (slice, row, column). A prediction is the sample to the left plus a weighted sum of how these
 # differ from it.
@@ -15,9 +16,7 @@ NEIGHBOURS = (
     (-1, 0, 0), (-1, 0, -1), (-1, 0, 1), (-1, -1, 0),
     (-1, 1, 0), (-1, -1, -1), (-1, -1, 1), (-2, 0, 0),
 )  # fmt: skip
-_WEIGHT_BITS = cython.declare(cython.const[cython.int], 10)
-WEIGHT_BITS = _WEIGHT_BITS
-_TAPS = cython.declare(cython.const[cython.int], 16)
+WEIGHT_LIMIT = LARGEST_WEIGHT
 _BORDER = cython.declare(cython.const[cython.int], 2)
 
 
@@ -33,16 +32,36 @@ def _row(
     top: cython.int,
     restoring: bint,
 ) -> cython.void:
-    for x in range(width):
-        left: cython.longlong = here[x - 1]
-        total: cython.longlong = 1 << (_WEIGHT_BITS - 1)
-        for tap in range(_TAPS):
-            total += weights[tap] * (here[x + offsets[tap]] - left)
-        guess: cython.longlong = min(max(left + (total >> _WEIGHT_BITS), 0), top)
-        if restoring:
-            here[x] = min(max(guess + residuals[x], 0), top)
-        else:
-            residuals[x] = here[x] - guess
+    # Only the first neighbour lies in this row, so the others are summed as vectors beforehand.
+    # float64 holds those sums exactly.
+    sums = cython.declare(cython.double[PIECE])
+    factors = cython.declare(cython.double[TAPS])
+    starts = cython.declare(p_int[TAPS])
+    second: cython.longlong = weights[0]
+    all_weights: cython.longlong = 0
+    for tap in range(TAPS):
+        factors[tap] = weights[tap]
+        all_weights += weights[tap]
+    for piece in range((width + PIECE - 1) // PIECE):
+        count: cython.int = min(width - piece * PIECE, PIECE)
+        for tap in range(TAPS):
+            starts[tap] = here + offsets[tap]
+        for x in range(count):
+            total: cython.double = 1 << (WEIGHT_BITS - 1)
+            for tap in range(1, TAPS):
+                total += factors[tap] * starts[tap][x]
+            sums[x] = total
+        before: cython.longlong = (here - 2)[0]
+        left: cython.longlong = (here - 1)[0]
+        for x in range(count):
+            change = cast(cython.longlong, sums[x]) + second * before - all_weights * left
+            guess: cython.longlong = min(max(left + (change >> WEIGHT_BITS), 0), top)
+            before = left
+            if restoring:
+                here[x] = left = min(max(guess + residuals[x], 0), top)
+            else:
+                residuals[x], left = here[x] - guess, here[x]
+        here, residuals = here + count, residuals + count
 
 
 def convert(
@@ -57,7 +76,9 @@ def convert(
     area: cython.int = stride * (height + _BORDER + 1)
     # The two slices before, then the one in hand, each inside a border.
     slices: cython.int[::1] = np.zeros(3 * area, np.intc)
-    offsets: cython.int[::1] = np.dot(NEIGHBOURS, (area, stride, 1)).astype(np.intc)
+    offsets = cython.declare(
+        cython.int[TAPS], [i * area + j * stride + k for i, j, k in NEIGHBOURS]
+    )
     first = cython.address(slices[2 * area + _BORDER * stride + _BORDER])
     with cython.nogil:
         for z in range(depth):
@@ -67,7 +88,7 @@ def convert(
                 if not restoring:
                     memcpy(here, out, 4 * width)
                 taps = cython.address(weights[min(z, 1), 0])
-                _row(here, out, width, cython.address(offsets[0]), taps, top, restoring)
+                _row(here, out, width, offsets, taps, top, restoring)
                 if restoring:
                     memcpy(out, here, 4 * width)
                 here[width] = here[width + 1] = here[width - 1]

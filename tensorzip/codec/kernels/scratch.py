@@ -5,13 +5,21 @@
 import threading
 
 import cython
-import numpy as np
-from cython import cast
-
-from tensorzip.codec.buffers import aligned
-from tensorzip.codec.kernels.memory import address_of
+from cython import cast, size_t
+from cython.cimports.libc.stdlib import free, malloc
+from cython.cimports.tensorzip.codec.kernels.pool import CACHE_LINE
+from cython.cimports.tensorzip.codec.kernels.scratch import MOST_BUFFERS
 
 _spare = threading.local()
+
+
+@cython.cclass
+class Buffers:
+    """They stay out of the pool, since most of their pages are never touched."""
+
+    def __dealloc__(self) -> None:
+        for index in range(MOST_BUFFERS):
+            free(self.starts[index])
 
 
 @cython.cclass
@@ -23,23 +31,20 @@ class Scratch:
     """
 
     def __init__(self) -> None:
-        self.owners, self.taken = getattr(_spare, "owners", []), 0
-        _spare.owners = []
+        self.buffers = _spare.__dict__.pop("buffers", None) or Buffers()
 
     def take(self, count: cython.Py_ssize_t, itemsize: cython.Py_ssize_t) -> cython.p_void:
-        size = count * itemsize + 1
-        if self.taken == len(self.owners):
-            self.owners.append(_owner(size))
-        elif self.owners[self.taken][0] < size:
-            self.owners[self.taken] = _owner(size)
+        assert self.taken < MOST_BUFFERS
+        start, size = self.buffers.starts + self.taken, self.buffers.sizes + self.taken
+        needed: size_t = count * itemsize + CACHE_LINE
+        if size[0] < needed:
+            free(start[0])
+            start[0], size[0] = malloc(needed), 0
+            if start[0] == cython.NULL:
+                raise MemoryError
+            size[0] = needed
         self.taken += 1
-        return cast(cython.p_void, cast(cython.size_t, self.owners[self.taken - 1][1]))
+        return cast(cython.p_char, start[0]) + -cast(size_t, start[0]) % CACHE_LINE
 
     def __del__(self) -> None:
-        _spare.owners = self.owners
-
-
-def _owner(size: int) -> tuple[int, int, np.ndarray]:
-    """A buffer, after its size and its address."""
-    buffer = aligned((size,), np.uint8)
-    return size, address_of(buffer), buffer
+        _spare.buffers = self.buffers

@@ -24,10 +24,10 @@ from cython.cimports.tensorzip.codec.kernels.linear import (
     volume,
     whole_view,
 )
+from cython.cimports.tensorzip.codec.kernels.memory import start_of
 from cython.cimports.tensorzip.codec.kernels.scratch import Scratch
 from cython.cimports.tensorzip.codec.kernels.search import Choice, Search
 
-from tensorzip.codec.buffers import reused
 from tensorzip.codec.effort import Effort
 
 OFF_CENTRE_BITS = cython.declare(cython.const[cython.float], 3)
@@ -220,7 +220,7 @@ def choose_tiles(samples: np.ndarray, largest: tuple, effort: Effort) -> tuple[b
 
     `samples` is float32, in steps. A DCT that is not at hand starts with OVERWRITTEN.
     """
-    spectra: cython.float[::1] = reused((samples.size,), np.float32)
+    spectra = np.empty(samples.size, np.float32)
     flat: cython.float[::1] = samples.reshape(-1)
     brick = whole_view(samples.shape)
     count = volume(cython.address(brick))
@@ -243,7 +243,7 @@ def choose_tiles(samples: np.ndarray, largest: tuple, effort: Effort) -> tuple[b
     #     splitting  | fibre_samples | part_spectra     | inverse_dct    | splitter     |
     search.fibre_samples, search.part_spectra = search.core, search.learner.weighted
     search.inverse_dct, search.splitter = cast(p_float, search.learner.matrix), search.learner.gram
-    first, out = cython.address(flat[0]), cython.address(spectra[0])
+    first, out = cython.address(flat[0]), cast(p_float, start_of(spectra))
     with cython.nogil:
         _halve_and_grow(cython.address(search), first, cython.address(brick), out)
-    return search.tree[: search.length], np.asarray(spectra)
+    return search.tree[: search.length], spectra

@@ -9,5 +9,6 @@ cdef struct TileCoder:
     int* pool             # the next factor to write, or room for the factors of a tile being read
     void* cores           # the next core to write
     void* output
+    size_t output_bytes
     void* spare
     int[MAX_AXES] grades  # the last tile's ranks, as coded

@@ -29,14 +29,13 @@ from cython.cimports.tensorzip.codec.kernels.linear import (
     part_of,
     volume,
 )
+from cython.cimports.tensorzip.codec.kernels.memory import start_of
 from cython.cimports.tensorzip.codec.kernels.ranks import read_ranks, write_ranks
 from cython.cimports.tensorzip.codec.kernels.scratch import Scratch
 from cython.cimports.tensorzip.codec.kernels.synthesis import draw_tile, new_canvas
 from cython.cimports.tensorzip.codec.kernels.tables import PLACE, SPLIT
 from cython.cimports.tensorzip.codec.kernels.tile_coding import TileCoder
 
-from tensorzip.codec.buffers import reused
-from tensorzip.codec.kernels.memory import address_of
 from tensorzip.core.regions import box_shape, whole
 
 
@@ -174,10 +173,8 @@ def _new_coder(
     memset(cython.address(coder), 0, cython.sizeof(TileCoder))
     coder.canvas = new_canvas(scratch, shape, box)
     count = max(volume(cython.address(coder.canvas.brick)), MAX_SIDE * MAX_SIDE)
-    coder.output = cast(cython.p_void, cast(cython.size_t, address_of(output)))
-    size: cython.size_t = output.nbytes
-    with cython.nogil:
-        memset(coder.output, 0, size)
+    coder.output = start_of(output)
+    coder.output_bytes = output.nbytes
     coder.spare = scratch.take(count, output.itemsize)
     coder.coding = new_coding(scratch, count, step, passes)
     return coder
@@ -187,29 +184,30 @@ def write_tiles(
     writer: Writer,
     shape: tuple,
     tree: bytes,
-    factors: cython.int[::1],
+    factors: np.ndarray,
     cores: cython.floating[::1],
     step: float,
     passes: int,
 ) -> np.ndarray:
     """Quantise and write fitted tiles. Return the samples that a reader finds, in steps."""
-    output = reused(shape, np.asarray(cores).dtype)
+    output = np.empty(shape, cores.base.dtype)
     scratch = Scratch()
     coder = _new_coder(scratch, shape, whole(shape), output, step, passes)
     coder.tree = tree
-    coder.pool, coder.cores = cython.address(factors[0]), cython.address(cores[0])
+    coder.pool, coder.cores = cast(p_int, start_of(factors)), cython.address(cores[0])
     like: pointer[cython.floating] = cython.address(cores[0])
     values: pointer[cython.floating] = cast(
         cython.typeof(like), scratch.take(output.size, output.itemsize)
     )
     with cython.nogil:
+        memset(coder.output, 0, coder.output_bytes)
         _write_node(writer, cython.address(coder), cython.address(coder.canvas.brick), 0, values)
     return output
 
 
 def read_tiles(reader: Reader, shape: tuple, box: tuple, trellis: bint, dtype: type) -> np.ndarray:
     """Read a brick's tiles, and return the samples in `box` (a slice for each axis), in steps."""
-    output = reused(box_shape(box), dtype)
+    output: np.ndarray = np.empty(box_shape(box), dtype)
     scratch = Scratch()
     coder = _new_coder(scratch, shape, box, output, 1.0, trellis)
     brick = cython.address(coder.canvas.brick)
@@ -217,6 +215,7 @@ def read_tiles(reader: Reader, shape: tuple, box: tuple, trellis: bint, dtype: t
     values = scratch.take(volume(brick), output.itemsize)
     single: bint = dtype is np.float32
     with cython.nogil:
+        memset(coder.output, 0, coder.output_bytes)
         if single:
             _read_node(reader, cython.address(coder), brick, 0, cast(cython.p_float, values))
         else:

@@ -1,0 +1,1 @@
+cdef void* start_of(array) except? NULL
