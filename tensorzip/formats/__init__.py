@@ -230,7 +230,8 @@ def _input_format(path: Path, options: ReadOptions) -> Format | None:
     if names.is_glob(path):
         return DICOM if dicom.is_study(path) else IMAGES
     if path.is_dir():
-        return ZARR if names.is_zarr(path) else DICOM if dicom.is_study(path) else IMAGES
+        is_dicom = dicom.holds_mainly_dicom if options.slices_only else dicom.is_study
+        return ZARR if names.is_zarr(path) else DICOM if is_dicom(path) else IMAGES
     if not path.exists():
         raise InputError("no such file or folder; check the path")
     if not path.is_file():

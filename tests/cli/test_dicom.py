@@ -24,6 +24,7 @@ from formats.dicom_files import (
     scan,
     write_series,
 )
+from PIL import Image
 from pydicom import uid
 from pydicom.fileset import FileSet
 
@@ -186,6 +187,42 @@ def test_references_follow_the_new_uids(run, flags):
     (contours,) = (each for each in found.values() if "ROIContourSequence" in each)
     reference = contours.ROIContourSequence[0].ContourSequence[0].ContourImageSequence[0]
     assert found[reference.ReferencedSOPInstanceUID].InstanceNumber == 99
+
+
+@pytest.mark.parametrize(
+    ("flags", "has_index"), [("", True), ("", False), ("-r --output-dir packed", True)]
+)
+def test_a_disc_with_pictures_at_the_top_is_a_study(run, flags, has_index):
+    write_study()
+    for name in ("logo.bmp", "cover.jpg"):
+        Image.new("RGB", (40, 30)).save(f"study/{name}")
+    if not has_index:
+        os.remove("study/DICOMDIR")
+    run(f"encode study {flags}")
+    archive = "packed/study.tzp" if flags else "study.tzp"
+    np.testing.assert_array_equal(tensorzip.open(archive, variable="series1")[...], scan())
+    run("decode packed -r --output-dir back" if flags else "decode study.tzp -o back")
+    assert contents("back") == contents("study")
+
+
+def test_in_a_tree_slices_above_a_series_stay_slices(run):
+    write_series("tree/series", scan())
+    for number, plane in enumerate(scan()[:3]):
+        Image.fromarray(plane).save(f"tree/{number}.png")
+    run("encode tree -r --output-dir packed --lossless")
+    np.testing.assert_array_equal(tensorzip.open("packed/tree.tzp")[...], scan()[:3])
+    np.testing.assert_array_equal(tensorzip.open("packed/series.tzp")[...], scan())
+
+
+def test_series_in_the_same_units_share_a_target(run):
+    write_series("study/a", scan(), RescaleIntercept=-1024, RescaleSlope=1)
+    write_series("study/b", scan(), series=2, RescaleIntercept=0, RescaleSlope=2)
+    run("encode study --max-error 8")
+    for name, bound in ("series1", 8), ("series2", 4):
+        back = tensorzip.decompress("study.tzp", variable=name).astype(int)
+        assert 0 < abs(back - scan()).max() <= bound
+    write_series("study/c", scan(), series=3, Modality="MR")
+    assert "units differ" in run("encode study --max-error 8 --force", 2).stderr
 
 
 def test_a_tree_has_an_archive_for_each_folder(run):

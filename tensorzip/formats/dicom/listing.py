@@ -1,7 +1,7 @@
 """Which files and folders are DICOM, and the files that such an input consists of."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -24,19 +24,29 @@ def is_member(path: Path) -> bool:
 
 
 def is_study(path: Path) -> bool:
-    """Whether a folder or glob that the user names is DICOM, rather than pictures."""
+    """Whether a folder or glob that the user names is DICOM, rather than pictures.
+
+    A disc has its images in subfolders, and often a logo or a cover at the top.
+    """
     if holds_mainly_dicom(path):
         return True
-    has_no_pictures = path.is_dir() and not any(map(names.is_slice, os.listdir(path)))
-    return has_no_pictures and any(map(is_member, _files_below(path)))
+    return path.is_dir() and _outnumber(_files_below(path), _matches(path))
 
 
 def holds_mainly_dicom(path: Path) -> bool:
-    """Whether a folder itself, or a glob, has more DICOM files than pictures."""
+    """Whether a folder itself, or a glob, has a DICOMDIR or more DICOM files than pictures."""
     entries = _matches(path)
+    return _has_index(entries) or _outnumber(entries, entries)
+
+
+def _outnumber(files: Iterable[Path], entries: list[Path]) -> bool:
+    """Whether more of `files` are DICOM than `entries` are pictures."""
     pictures = sum(names.is_slice(each.name) for each in entries)
-    members = (each for each in entries if is_member(each))
-    return any(islice(members, pictures, None))
+    return any(islice(filter(is_member, files), pictures, None))
+
+
+def _has_index(entries: list[Path]) -> bool:
+    return any(each.name.upper() == _INDEX and is_member(each) for each in entries)
 
 
 def is_series(folder: Path) -> bool:
@@ -62,8 +72,7 @@ def _is_cut_short(path: Path) -> bool:
 def own_files(folder: Path) -> list[Path]:
     """What a folder stands for in a tree. A DICOMDIR holds together all that lies below it."""
     entries = _matches(folder)
-    has_index = any(each.name.upper() == _INDEX and is_member(each) for each in entries)
-    found = _files_below(folder) if has_index else entries
+    found = _files_below(folder) if _has_index(entries) else entries
     return sorted(each for each in found if not each.is_symlink() and is_member(each))
 
 

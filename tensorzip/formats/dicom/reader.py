@@ -117,6 +117,8 @@ def read(path: Path, options: ReadOptions) -> FileSource:
             notes,
             cleanup.pop_all(),
         )
+    units = {stack.first.units for stack in stacks if not stack.first.is_exact}
+    source.is_one_quantity = len(units) == 1 and all(units)
     source.lossless_by_default = True
     return source
 
