@@ -119,7 +119,8 @@ class _Decoder:
         if given.is_pipe and target.is_stream and is_plain:
             opened = open_piped(stdin(), workers)
             if isinstance(opened, Source):
-                return Decoded(given, target, self._write(opened, given, target, loose)[0])
+                notes, _ = self._write(opened, given, target, loose, workers)
+                return Decoded(given, target, notes)
             taken = opened
         with given.open_container(self.salvage, taken) as container:
             return self._decode(container, given, target, loose, workers)
@@ -139,7 +140,7 @@ class _Decoder:
         ):
             if not selection.is_cropped:
                 archive.check_other_records()
-            notes, size = self._write(archive, given, target, loose)
+            notes, size = self._write(archive, given, target, loose, workers)
         written = f"its files in {target.path.parent}" if loose and target.path else target.name
         problems = [*container.problems, *dict.fromkeys(map(str, archive.losses))]
         if problems:
@@ -148,7 +149,7 @@ class _Decoder:
         return Decoded(given, target, notes, written, size, is_link, problems)
 
     def _write(
-        self, source: Source, given: Input, target: Target, loose: bool
+        self, source: Source, given: Input, target: Target, loose: bool, workers: Workers
     ) -> tuple[list[str], int]:
         """Return the notes, and the bytes of the files that were written."""
         if target.path is None or target.is_stream:
@@ -157,7 +158,9 @@ class _Decoder:
         stamp = None if given.is_pipe or given.is_url else Stamp.of([given.path.stat()])
         with self.stager.staged(target.path, stamp, loose=loose) as path:
             write = formats.write_source if target.is_named else formats.restore
-            notes, own = write(source, path, self.write), source.description
+            local = workers.local()
+            options = replace(self.write, map=local.with_lag(local.threads + 1).map)
+            notes, own = write(source, path, options), source.description
             size = sum(each.stat().st_size for each in path.parent.rglob("*") if each.is_file())
         if given.role is Role.DATA and given.stem == own.name != formats.restored_name(
             own.name, own

@@ -1,5 +1,9 @@
 """Regions by name, downsampling that keeps channels and labels apart, and preview pictures."""
 
+import os
+import threading
+from pathlib import Path
+
 import nibabel
 import nrrd
 import numpy as np
@@ -9,6 +13,7 @@ import xarray
 from PIL import Image
 
 import tensorzip
+from tensorzip.formats.images import plain, png
 
 RNG = np.random.default_rng(0)
 
@@ -175,3 +180,18 @@ def test_a_float_slice_with_missing_or_equal_samples(run, values, expected):
     run("encode a.npy --lossless")
     run("decode a.tzp -o a.png")
     assert np.ravel(Image.open("a.png")).tolist() == expected
+
+
+@pytest.mark.parametrize("source", ["slices", "stack.npy"])
+def test_the_pictures_of_a_folder_are_packed_side_by_side(run, monkeypatch, source):
+    stack = np.random.default_rng(0).integers(0, 256, (6, 20, 24), "u1")
+    np.save("stack.npy", stack)
+    os.mkdir("slices")
+    for number, plane in enumerate(stack):
+        Image.fromarray(plane).save(f"slices/{number}.png")
+    run(f"encode {source} --lossless -o a.tzp")
+    pairs, module = threading.Barrier(2, timeout=10), png if source == "slices" else plain
+    write = module.write
+    monkeypatch.setattr(module, "write", lambda *given: (pairs.wait(), write(*given)))
+    run("decode a.tzp -o back --threads 2")
+    assert np.array_equal([Image.open(each) for each in sorted(Path("back").iterdir())], stack)

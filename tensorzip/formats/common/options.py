@@ -1,6 +1,8 @@
 """What a user may tell a reader or a writer."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 from tensorzip.core.regions import Shape
 from tensorzip.errors import ArgumentError
@@ -40,3 +42,5 @@ class WriteOptions:
     """Write a small lossy video for ordinary players instead of the exact samples."""
     window: tuple[float, float] | None = None
     """The values that become black and white in an 8-bit picture."""
+    map: Callable[..., Iterator[Any]] = map
+    """Like the built-in one. It may run a few calls at once, for files that are slow to pack."""

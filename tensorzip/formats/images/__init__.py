@@ -30,8 +30,10 @@ def write(source: Source, path: Path, options: WriteOptions) -> list[str]:
     is_single = path.suffix.lower() in names.PICTURE_SUFFIXES
     if members.are_stored(source):
         is_folder = not is_single or path.name == source.description.name
-        return members.write(source, path) if is_folder else members.write_single(source, path)
-    return picture.write(source, path) if is_single else frames.write(source, path)
+        if is_folder:
+            return members.write(source, path, options)
+        return members.write_single(source, path)
+    return picture.write(source, path) if is_single else frames.write(source, path, options)
 
 
 def geometry(source: Source) -> Geometry | None:

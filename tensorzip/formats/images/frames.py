@@ -10,18 +10,19 @@ from tensorzip.core.dataset import Source, Variable
 from tensorzip.core.regions import Region
 from tensorzip.errors import listing
 from tensorzip.formats.common import checks, names
+from tensorzip.formats.common.options import WriteOptions
 from tensorzip.formats.common.sinks import attachment_bytes, frames_of, main_index
 from tensorzip.formats.images import plain
 
 _NAME_BYTES = 255
 
 
-def write(source: Source, path: Path) -> list[str]:
+def write(source: Source, path: Path, options: WriteOptions) -> list[str]:
     index, metadata = main_index(source), plain.fitted_metadata(source)
     file_names, notes = _file_names(source, source.description.variables[index])
     path.mkdir(exist_ok=True)
-    for frame, name in zip(frames_of(source, index=index), file_names, strict=True):
-        plain.write(path / name, frame, metadata)
+    named = zip(frames_of(source, index=index), file_names, strict=True)
+    list(options.map(lambda each: plain.write(path / each[1], each[0], metadata), named))
     return notes
 
 

@@ -69,20 +69,30 @@ def are_stored(source: Source) -> bool:
     return attachment(source, NAME) is not None
 
 
-def write(source: Source, path: Path) -> list[str]:
-    members, notes = _members(source), []
+def write(source: Source, path: Path, options: WriteOptions) -> list[str]:
+    members, notes = _members(source), list[str]()
     targets = _targets(members)
     path.mkdir(exist_ok=True)
     steps = _Steps(source)
-    for member in members:
-        target = path / targets[member.name]
-        target.parent.mkdir(parents=True, exist_ok=True)
-        if member.format == _FOLDER:
-            target.mkdir(exist_ok=True)
-        else:
-            with _MemberSource(source, member, steps) as part:
-                notes += _write_member(part, target)
+
+    def pictures() -> Iterator[tuple[Source, Path]]:
+        """The other files may not fit in memory, so they are written in passing."""
+        for member in members:
+            target = path / targets[member.name]
+            target.parent.mkdir(parents=True, exist_ok=True)
+            if member.format == _FOLDER:
+                target.mkdir(exist_ok=True)
+                continue
+            part = _MemberSource(source, member, steps)
+            if part.description.is_opaque or member.format == "tiff":
+                notes.extend(_write_streamed(part, target))
                 part.skip_unread()
+            else:
+                part.load()
+                yield part, target
+
+    for written in options.map(lambda each: picture.write(*each), pictures()):
+        notes += written
     if any(name != target for name, target in targets.items()):
         notes.append("some slices are .png files, as their own kind would change them")
     return list(dict.fromkeys(notes))
@@ -98,12 +108,10 @@ def write_single(source: Source, path: Path) -> list[str]:
     return picture.write(_MemberSource(source, members[0], _Steps(source)), path)
 
 
-def _write_member(source: Source, path: Path) -> list[str]:
+def _write_streamed(source: Source, path: Path) -> list[str]:
     if source.description.is_opaque:
         with open(path, "xb") as file:  # Never as a link, which a later member could pass through.
             return opaque.write_stream(source, file)
-    if source.description.format != "tiff":
-        return picture.write(source, path)
     from tensorzip.formats.tiff import writer
 
     return writer.write(source, path, WriteOptions())
@@ -198,25 +206,30 @@ def _one_step(variable: Variable, name: str) -> Variable:
 
 class _MemberSource(Source):
     def __init__(self, folder: Source, member: _Member, steps: _Steps) -> None:
-        self._folder, self._member = folder, member
         self._slabs = [steps.next(number) for number, _ in member.variables]
         stacks = folder.description.variables
         variables = tuple(_one_step(stacks[number], name) for number, name in member.variables)
         name = member.name.rpartition("/")[2]
         self.description = Description(member.format, variables, member.metadata, name)
         self.altered = folder.altered
+        index, self._attachments = attachment(folder, NAME), dict[str, bytes]()
+        assert index is not None
+        for key, (start, length) in member.attachments.items():
+            index.seek(start)
+            self._attachments[key] = index.read(length)
 
     def slabs(self, index: int) -> Iterator[Slab]:
         return self._slabs[index]
+
+    def load(self) -> None:
+        """Take a picture's samples from the folder now, so that another thread can write it."""
+        axes = [len(each.shape) for each in self.description.variables]
+        checks.check_stored(axes == [2], "list of files")
+        self._slabs = [iter(list(each)) for each in self._slabs]
 
     def skip_unread(self) -> None:
         """A writer may leave a variable out, and the next file must still get its own step."""
         deque(itertools.chain(*self._slabs), maxlen=0)
 
     def attachments(self) -> Mapping[str, BinaryIO]:
-        index, streams = attachment(self._folder, NAME), {}
-        assert index is not None
-        for name, (start, length) in self._member.attachments.items():
-            index.seek(start)
-            streams[name] = io.BytesIO(index.read(length))
-        return streams
+        return {name: io.BytesIO(content) for name, content in self._attachments.items()}

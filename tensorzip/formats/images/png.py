@@ -20,6 +20,8 @@ _GREY, _PALETTE = 0, 3
 _CHANNELS = {_GREY: 1, 2: 3, _PALETTE: 1, 4: 2, 6: 4}
 _NO_FILTER, _PAETH = 0, 4
 _BAND_BYTES = 1 << 18
+_LEVEL = 4
+"""zlib's default takes two to four times as long, and saves a few percent."""
 
 
 def read(path: Path) -> Picture:
@@ -116,7 +118,7 @@ def _packed(samples: np.ndarray, depth: int, model: int) -> Iterator[bytes]:
         # Pillow stretches grey levels to a byte, so that its last bits repeat the level.
         bits = np.unpackbits(rows[..., None], axis=-1)[..., -depth:]
         rows = np.packbits(bits.reshape(len(rows), -1), axis=-1)
-    packer, height = zlib.compressobj(), max(1, _BAND_BYTES // rows.shape[1])
+    packer, height = zlib.compressobj(_LEVEL), max(1, _BAND_BYTES // rows.shape[1])
     is_smooth = depth >= 8 and model != _PALETTE
     for start in range(0, len(rows), height):
         band = rows[start : start + height]

@@ -31,7 +31,8 @@ def write(source: Source, path: Path, options: WriteOptions) -> list[str]:
         planes = split_colours(variable, samples)
         source = ArraySource(source.description, planes)
         window = _fitting_window(_values(variable, np.stack(planes[: _shown_planes(variable)])))
-    notes = (picture if is_single else frames).write(_Windowed(source, *window), path)
+    shown = _Windowed(source, *window)
+    notes = picture.write(shown, path) if is_single else frames.write(shown, path, options)
     black, white = (f"{each:g} {variable.units}".strip() for each in window)
     hint = "" if options.window else "; --window LOW:HIGH sets these, and .tif is exact"
     return [*notes, f"this is an 8-bit preview, from black at {black} to white at {white}{hint}"]
