@@ -68,6 +68,17 @@ _FORMATS = (
         _python("import sys, SimpleITK as s; s.WriteImage(s.ReadImage(sys.argv[1]), sys.argv[2])"),
         ".nrrd",
     ),
+    _Foreign(
+        "DICOM in gzip",
+        (".dcm.gz", ".dicom.gz", ".ima.gz"),
+        rb"(?!)",  # Only the name tells.
+        "unpack it",
+        _python(
+            "import sys, gzip, shutil; "
+            'shutil.copyfileobj(gzip.open(sys.argv[1]), open(sys.argv[2], "xb"))'
+        ),
+        ".dcm",
+    ),
 )
 _HEAD_BYTES = 256
 

@@ -108,6 +108,8 @@ def _obstacle(archive: zipfile.ZipFile, arrays: list[cf.Array]) -> str:
         return "two of its members share a name"
     if not all(map(_is_inside, names)):
         return "the name of a member leads outside it"
+    if names and not any(name.endswith(".npy") for name in names) and not arrays:
+        return "it is a zip of other files; unpack it to compress any images or arrays in it"
     has_data = any(checks.fits_variable(array.shape, array.dtype) for array in arrays)
     return "" if has_data else "it holds no array of real numbers"
 
