@@ -85,9 +85,14 @@ def test_an_ome_zarr_pyramid_is_multiscale(tmp_path):
         for n in (2, 4)
     ]
     attributes = {"multiscales": [{"version": "0.4", "axes": axes, "datasets": levels}]}
+    stated = {"label": "GFP", "color": "00FF00", "window": {"start": 5, "end": 90}}
+    attributes["omero"] = {"channels": [{"color": "none", "window": {}}, stated]}
     group = zarr.create_group(tmp_path / "a.zarr", zarr_format=2, attributes=attributes)
     group["2"], group["4"] = image, image[:, ::2, ::2]
-    _, (data, options, _) = layers_of(tmp_path / "a.zarr", "--lossless")
+    (_, plain, _), (data, options, _) = layers_of(tmp_path / "a.zarr", "--lossless")
+    assert (plain["name"], plain["colormap"]) == ("a channel 0", "magenta")
+    assert (options["name"], options["colormap"]) == ("a GFP", "#00ff00")
+    assert options["contrast_limits"] == [5, 90]
     assert options["multiscale"] and options["scale"] == [2, 2]
     assert np.array_equal(data[0], image[1]) and np.array_equal(data[1], image[1, ::2, ::2])
 

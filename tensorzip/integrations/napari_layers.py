@@ -4,6 +4,7 @@ import itertools
 import posixpath
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -18,6 +19,7 @@ from tensorzip.errors import InputError
 from tensorzip.formats import convert, registry
 from tensorzip.formats.common.arrays import interleave, user_shape
 from tensorzip.formats.common.sinks import Hollow
+from tensorzip.formats.hdf.zarr_groups import files, ome
 from tensorzip.formats.video.rgb import ShownSource
 from tensorzip.integrations.real_values import RealValues, rescales_of
 from tensorzip.integrations.spacing import spacings
@@ -105,9 +107,24 @@ def _views(
         return
     count = samples.shape[channel]
     colourmaps = itertools.cycle(_COLOURMAPS if count > 1 else ["gray"])
+    listed = ome.channels(files.group_attributes(source, posixpath.dirname(variable.name)))
     for number, colourmap in zip(range(count), colourmaps, strict=False):
         own = {"name": f"{name} channel {number}", "colormap": colourmap, "blending": "additive"}
-        yield _View(samples, axes, number), options | own
+        stated = _as_stated(name, listed[number]) if len(listed) == count else {}
+        yield _View(samples, axes, number), options | own | stated
+
+
+def _as_stated(name: str, channel: dict[str, Any]) -> dict[str, Any]:
+    """A layer's options from what OME-Zarr says of its channel, as far as that makes sense."""
+    options: dict[str, Any] = {}
+    if label := channel.get("label"):
+        options["name"] = f"{name} {label}"
+    if colour := re.fullmatch("#?([0-9A-Fa-f]{6})", str(channel.get("color"))):
+        options["colormap"] = f"#{colour[1].lower()}"
+    with suppress(LookupError, TypeError, ValueError):
+        low, high = (float(channel["window"][end]) for end in ("start", "end"))
+        options |= {"contrast_limits": [low, high]} if low < high else {}
+    return options
 
 
 def _colour_and_channel(variable: Variable, names: tuple[str, ...]) -> tuple[int | None, ...]:

@@ -16,6 +16,7 @@ from cli.test_trees import contents, put
 from formats.volume_files import Decoded
 
 from tensorzip.errors import DamagedError
+from tensorzip.formats.hdf import chunking
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore:Consolidated metadata", "ignore:.*does not have a Zarr V3", "ignore:Object at"
@@ -276,3 +277,37 @@ def test_a_group_with_nothing_to_compress_is_compared_as_files(run):
     zarr.open_array("a.zarr/names")[:] = ["b"]
     assert "other content" in run("stats a.tzp a.zarr", 1).stderr
     assert "no compressed array" in run("decode a.tzp -o a.npy", 1).stderr
+
+
+@versions
+def test_a_region_of_the_channels_keeps_their_labels(run, version):
+    axes = [{"name": "stain", "type": "channel"}, {"name": "y"}, {"name": "x"}]
+    own = {
+        "multiscales": [{"axes": axes, "datasets": [{"path": "0"}]}],
+        "omero": {"channels": [{"label": label} for label in ("DAPI", "GFP", "Cy5")]},
+    }
+    root = zarr.open_group("a.zarr", zarr_format=version)
+    root.attrs.update(own if version == 2 else {"ome": own})
+    root.create_array("0", data=volume((3, 40, 40), "u2"))
+    run("encode a.zarr")
+    for region, labels in ("stain=1:3", ["GFP", "Cy5"]), ("y=1:3", ["DAPI", "GFP", "Cy5"]):
+        run(f"decode a.tzp --region {region} -o part.zarr --force")
+        found = zarr.open_group("part.zarr").attrs
+        assert [each["label"] for each in found.get("ome", found)["omero"]["channels"]] == labels
+
+
+@pytest.mark.parametrize("chunks", [(4000, 8, 8), (1, 2, 2)])
+def test_the_arrays_of_a_group_share_what_they_may_waste(run, monkeypatch, chunks):
+    monkeypatch.setattr(chunking, "SPARE_BYTES", 2_500_000)
+    monkeypatch.setattr(chunking, "_TINY_CHUNKS_IN_ALL", 150)
+    root, values = zarr.open_group("a.zarr"), FIELD[:4, :8, :8]
+    for name in "abcd":
+        root.create_array(name, data=values, chunks=chunks)
+    assert "c, d: its chunks are" in run("encode a.zarr --lossless").stderr
+    run("decode a.tzp")
+    back = zarr.open_group("a.decoded.zarr")
+    assert [back[name].chunks == chunks for name in "abcd"] == [True, True, False, False]
+    assert all(np.array_equal(back[name][...], values) for name in "abcd")
+    run("encode a.zarr -r --lossless --output-dir packed")
+    run("decode packed -r --output-dir back")
+    assert contents("back") == contents("a.zarr")

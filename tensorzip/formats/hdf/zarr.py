@@ -17,6 +17,7 @@ from tensorzip.formats.common.options import ReadOptions
 from tensorzip.formats.common.sinks import user_blocks
 from tensorzip.formats.common.sources import FileSource, chunked
 from tensorzip.formats.hdf import chunking, structure, zarr_store
+from tensorzip.formats.hdf.chunking import Allowance
 from tensorzip.formats.hdf.zarr_output import ZarrOutput
 from tensorzip.formats.hdf.zarr_store import DOCUMENTS, inexact_codecs, main_of
 
@@ -70,11 +71,11 @@ def describe(found: cf.Array, array: Any, exact: bool) -> Variable:
     return cf.describe(found, exact, array.fill_value if is_missing else None)
 
 
-def changes(documents: dict[str, Any], variable: Variable) -> list[str]:
+def changes(documents: dict[str, Any], variable: Variable, allowance: Allowance) -> list[str]:
     """Notes on how an array will be stored otherwise than it is."""
     others = inexact_codecs(main := main_of(documents))
     notes = [f"comes back without the codecs {listing(sorted(others))}"] if others else []
-    return notes + [_NEW_CHUNKS] * zarr_store.has_wasteful_chunks(main, variable.dtype)
+    return notes + [_NEW_CHUNKS] * (not zarr_store.keeps_chunks(main, variable.dtype, allowance))
 
 
 def read(path: Path, options: ReadOptions) -> FileSource:
@@ -86,7 +87,7 @@ def read(path: Path, options: ReadOptions) -> FileSource:
         documents = {key: json.loads(text) for key, text in texts.items()}
         array = open_to_read(path, documents)
         variable = replace(_describe_alone(path, documents, array, options), name="")
-    notes += changes(documents, variable)
+    notes += changes(documents, variable, Allowance())
     notes += [f"kept exactly, as not data (--variable {path.name} overrides)"] * variable.exact
     kept = {"documents": json.dumps(texts, separators=(",", ":")).encode()}
     return FileSource(Description("zarr", (variable,)), [samples_of(array, variable)], kept, notes)
@@ -133,7 +134,7 @@ def _describe_alone(folder: Path, documents: Any, array: Any, options: ReadOptio
 def write(source: Source, documents: bytes, path: Path) -> list[str]:
     variable, notes = source.description.variables[0], list[str]()
     path.mkdir(exist_ok=True)
-    array = restore(json.loads(documents), variable, path, notes)
+    array = restore(json.loads(documents), variable, path, notes, Allowance())
     if variable.region and set(array.attrs) - {"_ARRAY_DIMENSIONS"}:
         notes.append("the attributes still describe the whole array")
     fill(source, 0, array, path.parent)
@@ -152,7 +153,9 @@ def fill(source: Source, index: int, array: Any, scratch: Path) -> None:
         array.attrs[cf.ACTUAL_RANGE] = new.tolist()
 
 
-def restore(stored: dict[str, Any], variable: Variable, path: Path, notes: list[str]) -> Any:
+def restore(
+    stored: dict[str, Any], variable: Variable, path: Path, notes: list[str], allowance: Allowance
+) -> Any:
     """Each stored document is its text, or in format version 1 the object that it held."""
     texts = {
         name: each if isinstance(each, str) else json.dumps(each, indent=2)
@@ -167,7 +170,7 @@ def restore(stored: dict[str, Any], variable: Variable, path: Path, notes: list[
     edits: dict[str, Any] = {"shape": variable.shape} if variable.region else {}
     if inexact_codecs(main):
         edits |= _plain_codecs(name)
-    if zarr_store.has_wasteful_chunks(main | edits, variable.dtype):
+    if not zarr_store.keeps_chunks(main | edits, variable.dtype, allowance):
         edits |= _plain_codecs(name) | _plain_chunks(name, variable)
         notes.append(_NEW_CHUNKS)
     if edits:

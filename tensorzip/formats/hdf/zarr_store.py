@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from tensorzip.formats.common import cf, checks
-from tensorzip.formats.hdf import chunking
+from tensorzip.formats.hdf.chunking import Allowance
 
 DOCUMENTS = ("zarr.json", ".zarray", ".zattrs")
 # Codecs that change no sample and run no code. Others, such as pickle, are never written.
@@ -55,7 +55,7 @@ def is_array(folder: Path) -> bool:
     return (folder / ".zarray").is_file() or document.is_file()
 
 
-def comes_back_the_same(folder: Path) -> bool:
+def comes_back_the_same(folder: Path, allowance: Allowance) -> bool:
     """Whether a tree may take a folder as one array. Otherwise it carries the folder's files.
 
     A group may hold a copy of its arrays' documents, which other codecs would make false.
@@ -65,7 +65,7 @@ def comes_back_the_same(folder: Path) -> bool:
         array = array_of(folder.name, documents)
         fits = checks.fits_variable(array.shape, array.dtype)
         main = main_of(documents)
-        return fits and not (inexact_codecs(main) or has_wasteful_chunks(main, array.dtype))
+        return fits and not inexact_codecs(main) and keeps_chunks(main, array.dtype, allowance)
     return True  # The reader reports what is wrong.
 
 
@@ -83,10 +83,10 @@ def inexact_codecs(document: Any) -> set[str]:
     return names
 
 
-def has_wasteful_chunks(main: dict[str, Any], dtype: np.dtype) -> bool:
-    """Whether the chunks of an array's document, or those inside its shards, are not written."""
-    shapes = (_outer_chunks(main), *_inner_chunks(main))
-    return any(chunking.is_wasteful(main["shape"], each, dtype.itemsize) for each in shapes)
+def keeps_chunks(main: dict[str, Any], dtype: np.dtype, allowance: Allowance) -> bool:
+    """Whether the chunks of an array's document, and those inside its shards, are written."""
+    layouts = (_outer_chunks(main), *_inner_chunks(main))
+    return allowance.admits(main["shape"], layouts, dtype.itemsize)
 
 
 def _outer_chunks(main: dict[str, Any]) -> Any:

@@ -6,10 +6,11 @@ A line of JSON lists the arrays whose chunks are not here. Each file then has th
 
 import json
 import os
+import posixpath
 import shutil
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from tensorzip.core import limits
 from tensorzip.core.dataset import Source
@@ -59,9 +60,15 @@ def _entries(stream: BinaryIO) -> Iterator[tuple[str, int | None]]:
         stream.seek(start + (size or 0))
 
 
-def find(source: Source, wanted: Container[str]) -> dict[str, bytes]:
+def group_attributes(source: Source, group: str) -> dict[str, Any]:
+    if not are_stored(source):
+        return {}
     stream = _opened(source)[0]
-    return {name: stream.read(size or 0) for name, size in _entries(stream) if name in wanted}
+    wanted = {posixpath.join(group, name): name for name in zarr_store.DOCUMENTS}
+    found = ((wanted[name], size) for name, size in _entries(stream) if name in wanted)
+    return zarr_store.attributes_of(
+        {key: json.loads(stream.read(size or 0)) for key, size in found}
+    )
 
 
 def unpack(source: Source, root: Path) -> list[str]:

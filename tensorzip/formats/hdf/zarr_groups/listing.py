@@ -10,6 +10,7 @@ from tensorzip.core import limits
 from tensorzip.errors import InputError
 from tensorzip.formats.common import checks, names
 from tensorzip.formats.hdf import zarr_store
+from tensorzip.formats.hdf.chunking import Allowance
 
 TREE_HINT = "add --recursive, which takes the store in parts"
 MOST_KEPT_BYTES, MOST_KEPT_FILES = limits.ATTACHMENT_BYTES // 2, 1 << 20
@@ -89,8 +90,9 @@ def paths(root: Path) -> list[Path]:
 
 def is_one_input(root: Path) -> bool:
     """Whether a tree may take an array or a group whole. Otherwise it takes the parts."""
+    allowance = Allowance()
     if zarr_store.is_array(root):
-        return zarr_store.comes_back_the_same(root)
+        return zarr_store.comes_back_the_same(root, allowance)
     with suppress(InputError, *zarr_store.FAULTS):
         listing = Listing.of(root)
         kept = list(listing.others)
@@ -98,7 +100,7 @@ def is_one_input(root: Path) -> bool:
             array = zarr_store.array_of(name, zarr_store.documents_in(root / name))
             if not checks.fits_variable(array.shape, array.dtype):
                 kept += parts
-            elif not zarr_store.comes_back_the_same(root / name):
+            elif not zarr_store.comes_back_the_same(root / name, allowance):
                 return False
         is_small = len(listing.arrays) <= limits.VARIABLES and can_be_kept(root, kept)
         return is_small and bool(listing.arrays) and not listing.links

@@ -51,7 +51,7 @@ def fit_pyramids(
 
     A region applies to one level, and to the others only along axes that they do not reduce.
     """
-    misfits: set[str] = set()
+    misfits, cut = set[str](), None
     for pyramid in pyramids(attributes):
         entries = {name: e for name, e in levels(group, pyramid).items() if name not in absent}
         cuts = {name: _cuts(variables.get(name)) for name in entries}
@@ -61,7 +61,32 @@ def fit_pyramids(
         for name in entries:
             if wanted and cuts[name] == wanted:
                 _move(entries[name], variables[name])
+        cut = wanted.get(_channel_axis(pyramid), cut)
+    if cut:
+        _keep_channels(attributes, cut)
     return misfits
+
+
+def _channel_axis(pyramid: Attributes) -> int:
+    """Before version 0.3 there was no list of axes, and the order was always t, c, z, y, x."""
+    axes = pyramid.get("axes", "tczyx")
+    kinds = (
+        axis.get("type", axis.get("name")) if isinstance(axis, dict) else axis for axis in axes
+    )
+    return next((number for number, kind in enumerate(kinds) if kind in ("c", "channel")), -1)
+
+
+def channels(attributes: Attributes) -> list[Attributes]:
+    """The label, colour and window of each channel, as `omero` lists them."""
+    with suppress(*FAULTS):
+        return [dict(each) for each in _own(attributes)["omero"]["channels"]]
+    return []
+
+
+def _keep_channels(attributes: Attributes, cut: range) -> None:
+    """Of channels that are averaged, the first stands for all."""
+    if listed := channels(attributes):
+        _own(attributes)["omero"]["channels"] = listed[cut.start : cut.stop : cut.step]
 
 
 def _cuts(variable: Variable | None) -> dict[int, range]:

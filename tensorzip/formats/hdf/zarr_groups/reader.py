@@ -13,6 +13,7 @@ from tensorzip.formats.common import cf, checks, names, selection
 from tensorzip.formats.common.options import ReadOptions
 from tensorzip.formats.common.sources import FileSource, scratch_file
 from tensorzip.formats.hdf import zarr, zarr_store
+from tensorzip.formats.hdf.chunking import Allowance
 from tensorzip.formats.hdf.zarr_groups import files, ome
 from tensorzip.formats.hdf.zarr_groups.listing import TREE_HINT, Listing, can_be_kept
 
@@ -27,9 +28,9 @@ def read(path: Path, options: ReadOptions) -> FileSource:
     variables = [
         zarr.describe(arrays[n], opened[n], exact) for n, exact in choice.variables.items()
     ]
-    changes: dict[str, list[str]] = {}
+    changes, allowance = dict[str, list[str]](), Allowance()
     for variable in variables:
-        for change in zarr.changes(documents[variable.name], variable):
+        for change in zarr.changes(documents[variable.name], variable, allowance):
             changes.setdefault(change, []).append(variable.name)
     notes += [*choice.notes, *(f"{listing(each)}: {change}" for change, each in changes.items())]
     if store.archives and not options.slices_only:

@@ -1,6 +1,5 @@
 """Writes a group again: whole, or with some of its arrays, or a region of them."""
 
-import json
 import posixpath
 from pathlib import Path
 
@@ -10,6 +9,7 @@ from tensorzip.errors import listing
 from tensorzip.formats.common import cf, names, support
 from tensorzip.formats.common.sinks import main_index
 from tensorzip.formats.hdf import structure, zarr, zarr_store
+from tensorzip.formats.hdf.chunking import Allowance
 from tensorzip.formats.hdf.zarr_groups import files, ome
 from tensorzip.formats.hdf.zarr_groups.store import Store
 
@@ -28,11 +28,14 @@ def write(source: Source, path: Path) -> list[str]:
         attributes[cf.HISTORY] = cf.history(source, attributes.get(cf.HISTORY, ""))
         store.set_attributes("", attributes)
     # Every array is made before any is filled, so that a rehearsal covers them all.
-    made = {}
+    made, allowance = {}, Allowance()
     for index, variable in enumerate(variables):
         if variable.name not in store.removed:
             texts = zarr_store.texts_in(path / variable.name)
-            made[index] = texts, zarr.restore(texts, variable, path / variable.name, notes)
+            made[index] = (
+                texts,
+                zarr.restore(texts, variable, path / variable.name, notes, allowance),
+            )
     for index, (texts, array) in made.items():
         zarr.fill(source, index, array, path.parent)
         if zarr_store.texts_in(path / variables[index].name) != texts:
@@ -84,12 +87,8 @@ def _cut_kept_arrays(store: Store) -> list[str]:
 
 def geometry(source: Source) -> Geometry | None:
     """That of an image's largest variable, as the group that holds it says."""
-    if not (source.description.variables and files.are_stored(source)):
+    if not source.description.variables:
         return None
     variable = source.description.variables[main_index(source)]
     group = posixpath.dirname(variable.name)
-    wanted = {posixpath.join(group, name): name for name in zarr_store.DOCUMENTS}
-    documents = {
-        wanted[name]: json.loads(text) for name, text in files.find(source, wanted).items()
-    }
-    return ome.geometry(group, zarr_store.attributes_of(documents), variable)
+    return ome.geometry(group, files.group_attributes(source, group), variable)
