@@ -339,6 +339,46 @@ def test_repeats_get_an_axis_and_a_scout_is_apart(run):
     np.testing.assert_allclose(found.affine, expected_affine(), atol=1e-4)
 
 
+@pytest.mark.parametrize(
+    "element",
+    [
+        {"TemporalPositionIdentifier": [1, 2, 3]},
+        {"AcquisitionNumber": [8, 9, 10]},
+        {"AcquisitionTime": ["095959.5", "100001", "100002.5"]},
+    ],
+)
+def test_volumes_whose_instance_numbers_start_again(run, element):
+    volumes, ((key, values),) = scan((3, 4, 20, 24)), element.items()
+    for folder, volume, value in zip("bca", volumes, values, strict=True):
+        write_series(f"series/{folder}", volume, **{key: value})
+    run("encode series")
+    np.testing.assert_array_equal(tensorzip.open("series.tzp")[...], volumes)
+
+
+def test_the_frames_of_an_enhanced_image_follow_its_dimensions(run):
+    volumes, order = scan((3, 4, 20, 24)), np.random.default_rng(0).permutation(12)
+    dataset = enhanced(volumes.reshape(12, 20, 24), order)
+    for groups, number in zip(dataset.PerFrameFunctionalGroupsSequence, order, strict=True):
+        time, height = divmod(int(number), 4)
+        groups.PlanePositionSequence[0].ImagePositionPatient = position(height)
+        groups.FrameContentSequence = [item(DimensionIndexValues=[height + 1, time + 1])]
+    save(dataset, "a.dcm")
+    run("encode a.dcm")
+    np.testing.assert_array_equal(tensorzip.open("a.tzp")[...], volumes)
+    run("decode a.tzp")
+    assert Path("a.decoded.dcm").read_bytes() == Path("a.dcm").read_bytes()
+
+
+def test_a_conversion_says_that_it_lacks_the_carried_images(run):
+    last = write_series("series", scan())[-1]
+    dataset = pydicom.dcmread(last)
+    dataset.compress(uid.RLELossless)
+    dataset.save_as(last)
+    run("encode series")
+    assert "carried as they are (1)" in run("decode series.tzp -o a.nii").stderr
+    assert nibabel.load("a.nii").shape[2] == 5
+
+
 def test_a_tilt_is_a_shear(run):
     step = np.array([0, 0, 2.5])
     write_series("s", scan(), each=lambda n: {"ImagePositionPatient": list(ORIGIN + n * step)})

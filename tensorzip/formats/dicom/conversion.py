@@ -90,7 +90,13 @@ def adapted(source: Source, target: Format, notes: list[str]) -> Source:
     description = source.description
     if not description.variables:
         raise OutputError("its files were carried as they are, and cannot be converted")
-    result = _Rescaled(source, target, notes)
+    result, main = _Rescaled(source, target, notes), description.variables[main_index(source)]
+    for variable in description.variables if target.several_variables else [main]:
+        if count := int(description.metadata.get("carried_images", {}).get(variable.name, 0)):
+            notes.append(
+                f"{variable.name or 'the series'} lacks the images that were carried as they are "
+                f"({count}); for all of it, decode it and run dcm2niix"
+            )
     if not target.takes_geometry:
         return result
     stacks = [v for v in description.variables if v.name in description.metadata["layouts"]]

@@ -17,6 +17,11 @@ _FLOATS = {library.FLOAT_PIXELS: ("Float", 32), library.DOUBLE_PIXELS: ("DoubleF
 _UNITS = {"HU": "HU", "BQML": "Bq/ml", "GY": "Gy"}
 """Only these are passed on, as any other text might be anything."""
 _LOOK_UP_TABLES = ("ModalityLUTSequence", "RedPaletteColorLookupTableDescriptor")
+_RANKS = (
+    "EchoNumbers", "TemporalPositionIdentifier", "InstanceNumber", "AcquisitionNumber",
+    "TriggerTime", "AcquisitionDate", "AcquisitionTime",
+)  # fmt: skip
+"""Instance numbers may start again in each volume, or be absent."""
 
 
 class Frame(NamedTuple):
@@ -29,6 +34,8 @@ class Frame(NamedTuple):
     thickness: Numbers
     rescale: Numbers
     """The slope and the intercept."""
+    indices: Numbers
+    """Along an enhanced image's dimensions. They order its frames that share a position."""
 
 
 class Image(NamedTuple):
@@ -76,7 +83,7 @@ def describe(header: Header) -> Image:
         frames,
         str(dataset.get("SeriesInstanceUID")),
         numbers(dataset, "SeriesNumber", 1),
-        tuple((numbers(dataset, key, 1) or (0,))[0] for key in ("EchoNumbers", "InstanceNumber")),
+        tuple((numbers(dataset, key, 1) or (0,))[0] for key in _RANKS),
         photometric,
         _padding(dataset, layout, _FLOATS.get(pixels.tag, ("",))[0]),
         _units(dataset),
@@ -85,11 +92,11 @@ def describe(header: Header) -> Image:
     )
 
 
-def numbers(dataset: Any, keyword: str, count: int) -> Numbers:
-    """An element's values, if they are `count` finite numbers."""
+def numbers(dataset: Any, keyword: str, count: int | None = None) -> Numbers:
+    """An element's values, if they are finite numbers, and as many as any `count` says."""
     with suppress(Exception):  # pydicom has many ways to fail on a value.
         found = tuple(map(float, library.values(dataset, keyword)))
-        if len(found) == count and all(map(math.isfinite, found)):
+        if count in (None, len(found)) and all(map(math.isfinite, found)):
             return found
     return ()
 
@@ -154,6 +161,7 @@ def _frame(dataset: Any, groups: list[Any]) -> Frame:
         spacing if min(spacing, default=0) > 0 else (),
         numbers(measures, "SpacingBetweenSlices", 1) or numbers(measures, "SliceThickness", 1),
         _rescale(holder("PixelValueTransformationSequence")),
+        numbers(holder("FrameContentSequence"), "DimensionIndexValues"),
     )
 
 

@@ -38,6 +38,8 @@ class _Survey:
         self.images: dict[Path, Image] = {}
         self.reasons = Counter[str]()
         """Why files are carried, and how many for each reason."""
+        self.carried_images = Counter[str]()
+        """How many each series has, by its UID."""
         self._identities: set[str] = set()
         self._has_patient = self._has_bad_header = False
         sizes = Counter[bool]()
@@ -71,7 +73,12 @@ class _Survey:
                 with suppress(Exception):
                     text = str(header.dataset.get(keyword) or "").casefold()
                     self._identities.update(re.findall(r"[^\W_]{2,}", text))
-            return describe(header)
+            try:
+                return describe(header)
+            except Carried:
+                if "Rows" in header.dataset:
+                    self.carried_images[str(header.dataset.get("SeriesInstanceUID"))] += 1
+                raise
 
 
 def _cut_short(path: Path) -> str:
@@ -101,7 +108,10 @@ def read(path: Path, options: ReadOptions) -> FileSource:
     stacks = _picked(stacks_of(survey.images), options, notes)
     parts = list(map(stacked, stacks))
     metadata |= _metadata(parts, notes)
-    metadata |= checks.without_defaults(file=is_alone, whole=path.is_dir() and not is_part)
+    lacking = {s.name: count for s in stacks if (count := survey.carried_images[s.first.series])}
+    metadata |= checks.without_defaults(
+        file=is_alone, whole=path.is_dir() and not is_part, carried_images=lacking
+    )
     root = path if path.is_dir() else Path(os.path.commonpath([each.parent for each in entries]))
     with ExitStack() as cleanup:
         packer = Packer(cleanup)

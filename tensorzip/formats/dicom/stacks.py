@@ -86,8 +86,10 @@ def _ordered(name: str, images: dict[Path, Image]) -> Stack:
         return Stack(name, images, keys, (), ())
     if not orientation or not all(frame.position for frame in frames):
         return Stack(name, images, keys, (len(keys),), ("frames",))
+    files = {path: number for number, path in enumerate(images)}
+    keys.sort(key=lambda key: (files[key[0]], images[key[0]].frames[key[1]].indices))
     with np.errstate(all="ignore"):
-        heights = np.array([frame.position for frame in frames]) @ normal(orientation)
+        heights = np.array([images[p].frames[n].position for p, n in keys]) @ normal(orientation)
         rising = np.argsort(heights, kind="stable")
         slices = np.empty(len(keys), int)
         slices[rising] = np.cumsum(np.append(0, np.diff(heights[rising]) > SAME_PLACE))
