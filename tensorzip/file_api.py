@@ -75,7 +75,7 @@ def decode(
     force: bool = False,
     recursive: bool = False,
     variable: str | Sequence[str] = (),
-    region: notation.Spans = (),
+    region: notation.Spans | str = (),
     frames: slice | int | None = None,
     downsample: int | tuple[int, ...] | None = None,
     ranks: int | tuple[int, ...] | None = None,
@@ -91,7 +91,8 @@ def decode(
 
     `path` may be a URL. A salvage that meets damage writes what is left, and then raises.
     """
-    selection = Selection.of(region, frames, downsample, ranks, blocks, _names(variable))
+    spans = notation.parse_region(region) if isinstance(region, str) else region
+    selection = Selection.of(spans, frames, downsample, ranks, blocks, _names(variable))
     write = WriteOptions(
         None if crf is None else checked_integer("crf", crf, 0, MOST_CRF),
         None if window is None else notation.parse_window(":".join(map(str, np.ravel(window)))),

@@ -60,6 +60,8 @@ def test_one_file_has_the_default_names_and_nothing_is_replaced_unasked():
         tensorzip.encode("data/a.npy", "data/a.npy", force=True)
     part = tensorzip.decode(packed, force=True, region=np.s_[2:5, :, 7])
     assert np.array_equal(np.load(part), CUBE[2:5, :, 7:8])
+    part = tensorzip.decode(packed, force=True, region="3:5,:,7")
+    assert np.array_equal(np.load(part), CUBE[3:5, :, 7:8])
 
 
 def test_a_raw_file_and_a_note():
