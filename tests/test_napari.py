@@ -8,9 +8,12 @@ import pytest
 import tifffile
 import zarr
 from click.testing import CliRunner
+from formats.dicom_files import scan, write_series
 
 import tensorzip
 from tensorzip.cli import main
+from tensorzip.formats.dicom import members
+from tensorzip.formats.hdf.zarr_groups import files
 
 NOISE = np.random.default_rng(0).integers(0, 250, (5, 2, 32, 40), np.uint8)
 
@@ -95,6 +98,24 @@ def test_an_ome_zarr_pyramid_is_multiscale(tmp_path):
     assert options["contrast_limits"] == [5, 90]
     assert options["multiscale"] and options["scale"] == [2, 2]
     assert np.array_equal(data[0], image[1]) and np.array_equal(data[1], image[1, ::2, ::2])
+
+
+@pytest.mark.parametrize("kind", ["plate", "study"])
+def test_the_list_of_files_is_read_once_for_all_images(tmp_path, monkeypatch, kind):
+    path, axes = tmp_path / kind, [{"name": name} for name in "zyx"]
+    for number in range(3):
+        if kind == "study":
+            write_series(path / str(number), scan(), series=number)
+            continue
+        pyramid = {"axes": axes, "datasets": [{"path": "0"}]}
+        well = zarr.open_group(path).create_group(f"A{number}")
+        well.attrs["multiscales"], well["0"] = [pyramid], scan()
+    tensorzip.encode(path, lossless=True)
+    module, name = (members, "_unpack") if kind == "study" else (files, "_entries")
+    calls, real = [], getattr(module, name)
+    monkeypatch.setattr(module, name, lambda *given: calls.append(given) or real(*given))
+    npe2.PluginManager.instance().discover()
+    assert len(npe2.read([f"{path}.tzp"], stack=False)) == 3 and len(calls) == 1
 
 
 def test_a_file_without_an_image_says_so(tmp_path):

@@ -2,11 +2,12 @@
 
 import io
 import math
-from collections.abc import Iterator, Mapping, Sequence
+import weakref
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeVar
 
 import numpy as np
 
@@ -21,6 +22,8 @@ from tensorzip.storage.files import FILES, path_of, reserve
 from tensorzip.storage.regrouping import frame_boxes, regrouped
 from tensorzip.storage.shared_file import SharedFile
 from tensorzip.storage.spool import Spool
+
+T = TypeVar("T")
 
 HEADER_BYTES = 256 << 20
 WRITE_BYTES = 1 << 20
@@ -46,6 +49,21 @@ def attachment(source: Source, name: str) -> BinaryIO | None:
     if stream is not None and stream.seekable():
         stream.seek(0)
     return stream
+
+
+def parsed_once(parse: Callable[..., T]) -> Callable[..., T]:
+    """Keep what is made of an attachment, the first argument, for as long as that exists.
+
+    A viewer asks about each of thousands of variables, and one attachment describes them all.
+    """
+    results = weakref.WeakKeyDictionary[BinaryIO, T]()
+
+    def remembering(stream: BinaryIO, *others: Any) -> T:
+        if stream not in results:
+            results[stream] = parse(stream, *others)
+        return results[stream]
+
+    return remembering
 
 
 def attachment_bytes(source: Source, name: str) -> bytes | None:

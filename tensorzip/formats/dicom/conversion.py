@@ -1,7 +1,6 @@
 """A DICOM source for other formats: its geometry, and one scale for all its slices."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack
 from dataclasses import replace
 
 import numpy as np
@@ -27,19 +26,18 @@ class _Frames:
         self.variable = variable = source.description.variables[index]
         found: dict[int, Frame] = {}
         self.is_mosaic = False
-        with ExitStack() as cleanup:
-            stored = members.Members(source, cleanup)
-            shape = members.stack_shape(variable, stored.layouts[index])
-            self.region = (variable.region or tuple(map(range, shape)))[: len(shape)]
-            box = tuple(slice(part.start, part.stop) for part in self.region)
-            places = np.arange(np.prod(shape, dtype=int)).reshape(shape)[box]
-            wanted = set(places.flat)
-            for member in stored.images[variable.name]:
-                if not wanted.isdisjoint(member.places):
-                    with stored_header(member) as header:
-                        image = describe(header)
-                    found |= zip(member.places, image.frames, strict=True)
-                    self.is_mosaic |= image.is_mosaic
+        stored = members.Members(source)
+        shape = members.stack_shape(variable, stored.layouts[index])
+        self.region = (variable.region or tuple(map(range, shape)))[: len(shape)]
+        box = tuple(slice(part.start, part.stop) for part in self.region)
+        places = np.arange(np.prod(shape, dtype=int)).reshape(shape)[box]
+        wanted = set(places.flat)
+        for member in stored.images[variable.name]:
+            if not wanted.isdisjoint(member.places):
+                with stored_header(member) as header:
+                    image = describe(header)
+                found |= zip(member.places, image.frames, strict=True)
+                self.is_mosaic |= image.is_mosaic
         self.shape = np.shape(places)
         self.volumes = [[found[place] for place in row] for row in np.atleast_2d(places)]
 

@@ -10,6 +10,7 @@ import json
 import lzma
 import math
 import shutil
+import weakref
 from collections import Counter, defaultdict
 from contextlib import ExitStack
 from pathlib import Path
@@ -19,7 +20,7 @@ from tensorzip.core import limits
 from tensorzip.core.dataset import Source, Variable
 from tensorzip.errors import DamagedError, UnsupportedError
 from tensorzip.formats.common import checks, names
-from tensorzip.formats.common.sinks import WRITE_BYTES, attachment
+from tensorzip.formats.common.sinks import WRITE_BYTES, attachment, parsed_once
 from tensorzip.formats.common.sources import scratch_file
 from tensorzip.formats.dicom.pixels import Layout
 
@@ -101,17 +102,15 @@ class Member(NamedTuple):
     places: tuple[int, ...] = ()
 
 
-class Members:
-    """The stored files, checked against the variables of a source. `cleanup` releases them."""
+class _Listed:
+    """The stored files."""
 
-    def __init__(self, source: Source, cleanup: ExitStack) -> None:
-        files, packed, others = (attachment(source, key) for key in (FILES, HEADERS, OTHERS))
-        if files is None or packed is None or others is None:
-            raise DamagedError(f"the DICOM headers are lost; {checks.SAMPLES_HINT}")
+    def __init__(self, files: BinaryIO, packed: BinaryIO, others: BinaryIO) -> None:
         self.folders, self.others = list[str](), list[Member]()
         self.images: dict[str, list[Member]] = defaultdict(list)
         """By the name of their variable."""
-        headers, ends, seen = cleanup.enter_context(scratch_file()), Counter[BinaryIO](), set()
+        headers, ends, seen = scratch_file(), Counter[BinaryIO](), set()
+        weakref.finalize(self, headers.close)
 
         def piece(stream: BinaryIO, length: int) -> Piece:
             checks.check_stored(isinstance(length, int) and length >= 0, _WHAT)
@@ -134,6 +133,20 @@ class Members:
         checks.check_stored(len(self.others) + len(self.folders) <= _MOST_OTHERS, _WHAT)
         checks.check_stored(ends[others] == others.seek(0, io.SEEK_END), _WHAT)
         _unpack(packed, headers, ends[headers])
+
+
+_listed = parsed_once(_Listed)
+
+
+class Members:
+    """The stored files, checked against the variables of a source."""
+
+    def __init__(self, source: Source) -> None:
+        files, packed, others = (attachment(source, key) for key in (FILES, HEADERS, OTHERS))
+        if files is None or packed is None or others is None:
+            raise DamagedError(f"the DICOM headers are lost; {checks.SAMPLES_HINT}")
+        listed = _listed(files, packed, others)
+        self.folders, self.others, self.images = listed.folders, listed.others, listed.images
         self.layouts = {
             index: self._layout(source, variable)
             for index, variable in enumerate(source.description.variables)

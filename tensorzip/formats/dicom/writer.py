@@ -3,7 +3,6 @@
 import itertools
 import math
 from collections.abc import Iterator
-from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
@@ -102,35 +101,32 @@ def write(source: Source, path: Path, options: WriteOptions) -> list[str]:
     description = source.description
     if description.format != "dicom":
         raise OutputError(f"only what was DICOM has the headers for it; {_OTHER_OUTPUTS}")
-    with ExitStack() as cleanup:
-        members = Members(source, cleanup)
-        stacks = [
-            _Stack(source, index, layout, members.images[description.variables[index].name])
-            for index, layout in members.layouts.items()
-        ]
-        outputs = [output for stack in stacks for output in stack.outputs]
-        if not outputs and description.variables:
-            raise OutputError(f"spare bits alone are no image; {_OTHER_OUTPUTS}")
-        is_cut = any(variable.region for variable in description.variables)
-        is_whole = not is_cut and len(stacks) == len(members.images)
-        is_file = _is_file(source, path, len(outputs))
-        others = members.others if is_whole and not is_file else []
-        headers = Headers(outputs, others)
+    members = Members(source)
+    stacks = [
+        _Stack(source, index, layout, members.images[description.variables[index].name])
+        for index, layout in members.layouts.items()
+    ]
+    outputs = [output for stack in stacks for output in stack.outputs]
+    if not outputs and description.variables:
+        raise OutputError(f"spare bits alone are no image; {_OTHER_OUTPUTS}")
+    is_cut = any(variable.region for variable in description.variables)
+    is_whole = not is_cut and len(stacks) == len(members.images)
+    is_file = _is_file(source, path, len(outputs))
+    others = members.others if is_whole and not is_file else []
+    headers = Headers(outputs, others)
 
-        def target(name: str) -> Path:
-            if not is_file:
-                (path / name).parent.mkdir(parents=True, exist_ok=True)
-            return path if is_file else path / name
+    def target(name: str) -> Path:
+        if not is_file:
+            (path / name).parent.mkdir(parents=True, exist_ok=True)
+        return path if is_file else path / name
 
-        files = {
-            each.member.name: _start(target(each.member.name), each, headers) for each in outputs
-        }
-        for stack in stacks:
-            stack.fill(files)
-        for member in others:
-            target(member.name).write_bytes(headers.of_other(member))
-        for name in members.folders if is_whole and not is_file else ():
-            target(name).mkdir(exist_ok=True)
+    files = {each.member.name: _start(target(each.member.name), each, headers) for each in outputs}
+    for stack in stacks:
+        stack.fill(files)
+    for member in others:
+        target(member.name).write_bytes(headers.of_other(member))
+    for name in members.folders if is_whole and not is_file else ():
+        target(name).mkdir(exist_ok=True)
     notes = []
     if any(output.alteration for output in outputs):
         notes.append("the images are marked as lossy, and have new instance UIDs")

@@ -15,7 +15,7 @@ from typing import Any, BinaryIO
 from tensorzip.core import limits
 from tensorzip.core.dataset import Source
 from tensorzip.formats.common import checks, names
-from tensorzip.formats.common.sinks import WRITE_BYTES, attachment
+from tensorzip.formats.common.sinks import WRITE_BYTES, attachment, parsed_once
 from tensorzip.formats.hdf import zarr_store
 from tensorzip.formats.hdf.zarr_groups.listing import MOST_KEPT_FILES
 
@@ -43,12 +43,6 @@ def are_stored(source: Source) -> bool:
     return is_group and attachment(source, NAME) is not None
 
 
-def _opened(source: Source) -> tuple[BinaryIO, list[str]]:
-    stream = attachment(source, NAME)
-    assert stream is not None
-    return stream, json.loads(stream.readline(limits.HEADER_BYTES))
-
-
 def _entries(stream: BinaryIO) -> Iterator[tuple[str, int | None]]:
     """Each name and size, with the stream at the file's bytes."""
     count = 0
@@ -60,20 +54,35 @@ def _entries(stream: BinaryIO) -> Iterator[tuple[str, int | None]]:
         stream.seek(start + (size or 0))
 
 
+@parsed_once
+def _documents(stream: BinaryIO) -> dict[str, tuple[int, int]]:
+    """Where each document starts, and its size."""
+    stream.readline(limits.HEADER_BYTES)
+    return {
+        name: (stream.tell(), size or 0)
+        for name, size in _entries(stream)
+        if posixpath.basename(name) in zarr_store.DOCUMENTS
+    }
+
+
 def group_attributes(source: Source, group: str) -> dict[str, Any]:
     if not are_stored(source):
         return {}
-    stream = _opened(source)[0]
-    wanted = {posixpath.join(group, name): name for name in zarr_store.DOCUMENTS}
-    found = ((wanted[name], size) for name, size in _entries(stream) if name in wanted)
-    return zarr_store.attributes_of(
-        {key: json.loads(stream.read(size or 0)) for key, size in found}
-    )
+    stream, documents = attachment(source, NAME), {}
+    assert stream is not None
+    places = _documents(stream)
+    for name in zarr_store.DOCUMENTS:
+        if place := places.get(posixpath.join(group, name)):
+            stream.seek(place[0])
+            documents[name] = json.loads(stream.read(place[1]))
+    return zarr_store.attributes_of(documents)
 
 
 def unpack(source: Source, root: Path) -> list[str]:
     """Write the files into a new folder, and return the arrays that have no chunks there."""
-    stream, hollow = _opened(source)
+    stream = attachment(source, NAME)
+    assert stream is not None
+    hollow = json.loads(stream.readline(limits.HEADER_BYTES))
     root.mkdir(exist_ok=True)
     for name, size in _entries(stream):
         try:
