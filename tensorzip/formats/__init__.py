@@ -13,7 +13,7 @@ from tensorzip.errors import (
     OutputError,
     TensorzipError,
 )
-from tensorzip.formats import foreign, registry, video
+from tensorzip.formats import detection, foreign, registry, video
 from tensorzip.formats.common import names
 from tensorzip.formats.common.options import ReadOptions, WriteOptions
 from tensorzip.formats.common.record import Format, OpenedSource
@@ -75,7 +75,7 @@ def is_input(path: Path) -> bool:
         if names.is_zarr(path):
             return is_one_input(path)
         return dicom.is_series(path) if dicom.holds_mainly_dicom(path) else images.is_stack(path)
-    found = registry.by_name(path)
+    found = detection.by_name(path)
     if found is registry.PAIR:
         # The header stands for the pair. Without its samples it is a file like any other.
         return any(map(os.path.lexists, data_files(path)[:1]))
@@ -89,7 +89,7 @@ def is_input(path: Path) -> bool:
     if found is None or path.suffix.lower() in _CARRIED_SUFFIXES or path.name.startswith("."):
         return False
     if path.suffix.lower() in _SHARED_SUFFIXES:
-        return registry.by_content(path) is not None if found.magic else _has_packets(path)
+        return detection.by_content(path) is not None if found.magic else _has_packets(path)
     return found is not ZARR
 
 
@@ -236,13 +236,13 @@ def _input_format(path: Path, options: ReadOptions) -> Format | None:
         raise InputError("no such file or folder; check the path")
     if not path.is_file():
         raise InputError("not a regular file; pass a pipe on standard input, as -")
-    found = registry.by_name(path)
+    found = detection.by_name(path)
     if found and found.shares_suffixes and (options.dims or options.shape):
         return RAW
     if found in (None, RAW):
         if options.dims or options.shape:
             return RAW
-        by_content = registry.by_content(path)
+        by_content = detection.by_content(path)
         if by_content is None:
             foreign.refuse(path)
         found = by_content or found

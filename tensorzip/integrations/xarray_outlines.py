@@ -22,7 +22,7 @@ from tensorzip import formats
 from tensorzip.core import extras
 from tensorzip.core.dataset import Source
 from tensorzip.errors import ArgumentError, InputError, TensorzipWarning, listing
-from tensorzip.formats import npy, opaque, registry
+from tensorzip.formats import detection, npy, opaque, registry
 from tensorzip.formats.common import checks
 from tensorzip.formats.common.arrays import scaled
 from tensorzip.formats.common.sinks import Hollow, attachment_bytes
@@ -153,7 +153,7 @@ def _carried(source: Source, root: str, with_children: bool) -> dict[str, Outlin
         path = Path(folder, "carried.nc")
         with open(path, "wb") as file:
             opaque.write_stream(source, file)
-        if registry.by_content(path) is registry.HDF5:
+        if detection.by_content(path) is registry.HDF5:
             _prepare_hdf5(path, {})
         return _read(path, "netcdf4", {}, root, with_children)
 

@@ -42,7 +42,8 @@ def holds_mainly_dicom(path: Path) -> bool:
 def _outnumber(files: Iterable[Path], entries: list[Path]) -> bool:
     """Whether more of `files` are DICOM than `entries` are pictures."""
     pictures = sum(names.is_slice(each.name) for each in entries)
-    return any(islice(filter(is_member, files), pictures, None))
+    members = (each for each in files if is_member(each))
+    return any(islice(members, pictures, None))
 
 
 def _has_index(entries: list[Path]) -> bool:
