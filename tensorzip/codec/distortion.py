@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tensorzip.codec.kernels.errors import error_sums
+from tensorzip.codec.kernels.errors import error_sums, table_totals
 from tensorzip.codec.kernels.passes import difference
 
 SQUARES, TOTAL, LARGEST, COUNT = range(4)
@@ -27,8 +27,8 @@ class Distortion(NamedTuple):
     @classmethod
     def of(cls, tables: Iterable[np.ndarray]) -> "Distortion":
         tables = tuple(tables)
-        total = merged(tables[0] if len(tables) == 1 else np.hstack(tables)).tolist()
-        return cls(total[SQUARES], total[LARGEST], int(total[COUNT]), tables)
+        squares, _, largest, counts = zip(*map(table_totals, tables), strict=True)
+        return cls(sum(squares), max(largest), int(sum(counts)), tables)
 
 
 def total_distortion(parts: Iterable[Distortion]) -> Distortion:
@@ -74,11 +74,7 @@ def no_errors(shape: tuple[int, ...], missing: np.ndarray | None, axis: int | No
 
 def merged(table: np.ndarray) -> np.ndarray:
     """All the columns of a table as one."""
-    if table.shape[1] == 1:
-        return table[:, 0].copy()
-    total = table.sum(axis=1)
-    total[LARGEST] = table[LARGEST].max()
-    return total
+    return np.array(table_totals(np.ascontiguousarray(table)))
 
 
 def add_to(table: np.ndarray, other: np.ndarray) -> None:

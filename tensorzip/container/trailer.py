@@ -109,7 +109,7 @@ def _with_channels(summary: Summary, parser: Parser) -> Summary:
         return summary
     axis = parser.varint(limits.AXES[-1])
     with np.errstate(all="ignore"):
-        stored = np.r_[0, 0, parser.samples(np.dtype(np.float32), count * fields - 2)]
+        stored = np.concatenate([(0, 0), parser.samples(np.dtype(np.float32), count * fields - 2)])
         table = stored.reshape(count, fields) * _units(summary)
     table[0, :2] = summary.rmse, summary.max_error
     channels = tuple(map(Channel._make, table.tolist()))

@@ -12,6 +12,7 @@ from tensorzip.codec.brick.scaling import Scaling
 from tensorzip.codec.rounding import work_dtype
 from tensorzip.core import binary
 from tensorzip.core.binary import Parser, require
+from tensorzip.core.caching import cached_property
 from tensorzip.core.regions import Box
 
 TRELLIS, DOUBLE, HOLES, CORRECTED, SCALED, EXCEPTIONS, RESTORED = (1 << bit for bit in range(7))
@@ -58,7 +59,7 @@ class BrickHeader:
         """The floats in which the tiles are multiplied out."""
         return np.float64 if self.double else np.float32
 
-    @property
+    @cached_property
     def work(self) -> type:
         """The floats in which the approximation is scaled and corrected."""
         return np.float64 if self.double else work_dtype(self.extrema)

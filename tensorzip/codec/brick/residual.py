@@ -68,7 +68,8 @@ def write(
         if header.tolerance and len(parameters.fills):
             nudged = nudged_too_far(plane, values, extrema, parameters.fills, bound)
             exceptions = np.union1d(exceptions, nudged)
-        errors[-1].reshape(-1)[exceptions] = 0
+        if len(exceptions):
+            errors[-1].reshape(-1)[exceptions] = 0
         header.exceptions.append(pack_exceptions(plane, exceptions))
     stream = writer.finish() if writer else b""
     coded = CodedBrick(

@@ -247,4 +247,6 @@ def _filtered(
     for index, restoration in enumerate(header.restorations):
         if restoration:
             planes[index] = restoration.applied(header.clamped_in_steps(index, planes[index]))
+    if wanted is boxes:
+        return planes
     return list(map(np.ndarray.__getitem__, planes, map(shifted, wanted, boxes)))

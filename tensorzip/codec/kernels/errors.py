@@ -7,7 +7,7 @@ import numpy as np
 from cython import cast, p_double, pointer
 from cython.cimports.libc.math import frexp, ldexp
 from cython.cimports.libc.string import memset
-from cython.cimports.tensorzip.codec.kernels.memory import start_of
+from cython.cimports.tensorzip.codec.kernels.memory import start_of_packed
 from cython.cimports.tensorzip.codec.kernels.scratch import Scratch
 
 PATCH = cython.declare(cython.const[cython.int], 8)
@@ -15,35 +15,59 @@ LEAST_RUN = cython.declare(cython.const[cython.int], 64)
 PIECE = cython.declare(cython.const[cython.int], 256)
 
 
-def error_sums(errors: cython.floating[:, :, ::1], unit: cython.double, table: np.ndarray) -> None:
+def error_sums(errors: np.ndarray, unit: cython.double, table: np.ndarray) -> None:
     """Add to the first three rows of a table, which has a column for each index of the middle axis.
 
     They get the squares and the sums of `errors` in `unit`, and the largest magnitudes as they are.
     """
-    length, inner = errors.shape[1], errors.shape[2]
+    shape = cython.declare(cython.Py_ssize_t[3], errors.shape)
     # Short runs each get a lane of their own, so that the loop over the middle axis vectorises.
-    lanes: cython.Py_ssize_t = inner if inner < LEAST_RUN else 1
-    width, scratch = length * lanes, Scratch()
-    squares = cast(p_double, scratch.take(3 * width, 8))
-    sums, largest, out = squares + width, squares + 2 * width, cast(p_double, start_of(table))
+    lanes: cython.Py_ssize_t = shape[2] if shape[2] < LEAST_RUN else 1
+    scratch, source, out = Scratch(), start_of_packed(errors), start_of_packed(table)
+    rows = cast(p_double, scratch.take(3 * shape[1] * lanes, 8))
     # A power of two scales without rounding, so the largest error stays exact.
     exponent: cython.int = 0
     frexp(unit, cython.address(exponent))
     factor: cython.double = ldexp(1, -min(max(exponent, -1000), 1000))
+    is_single: cython.bint = errors.itemsize == 4
     with cython.nogil:
-        memset(squares, 0, 3 * width * 8)
-        for outer in range(errors.shape[0]):
-            rows: pointer[cython.floating] = cython.address(errors[outer, 0, 0])
-            if inner < LEAST_RUN:
-                for i in range(width):
-                    error: cython.double = rows[i] * factor
-                    squares[i] += error * error
-                    sums[i] += error
-                    largest[i] = max(largest[i], abs(error))
-                continue
-            for i in range(length):
-                _add_run(rows + i * inner, inner, factor, squares + i, sums + i, largest + i)
-        _gather_lanes(squares, length, lanes, factor * unit, factor, out)
+        memset(rows, 0, 3 * shape[1] * lanes * 8)
+        if is_single:
+            _sum_lanes(cast(cython.p_float, source), shape, shape[1] * lanes, factor, rows)
+        else:
+            _sum_lanes(cast(p_double, source), shape, shape[1] * lanes, factor, rows)
+        _gather_lanes(rows, shape[1], lanes, factor * unit, factor, cast(p_double, out))
+
+
+def table_totals(table: np.ndarray) -> tuple[float, float, float, float]:
+    """All the columns of such a table as one. Its fourth row is summed too."""
+    rows, length = cast(p_double, start_of_packed(table)), cast(cython.Py_ssize_t, table.shape[1])
+    totals = cython.declare(cython.double[4], [0, 0, 0, 0])
+    for row in range(4):
+        for i in range(row * length, (row + 1) * length):
+            totals[row] = max(totals[row], rows[i]) if row == 2 else totals[row] + rows[i]
+    return totals[0], totals[1], totals[2], totals[3]
+
+
+@cython.cfunc
+@cython.nogil
+def _sum_lanes(
+    errors: pointer[cython.floating],
+    shape: pointer[cython.Py_ssize_t],
+    width: cython.Py_ssize_t,
+    factor: cython.double,
+    squares: p_double,
+) -> cython.void:
+    sums, largest, inner = squares + width, squares + 2 * width, shape[2]
+    for _ in range(shape[0]):
+        for i in range(width if inner < LEAST_RUN else 0):
+            error: cython.double = errors[i] * factor
+            squares[i] += error * error
+            sums[i] += error
+            largest[i] = max(largest[i], abs(error))
+        for i in range(0 if inner < LEAST_RUN else width):
+            _add_run(errors + i * inner, inner, factor, squares + i, sums + i, largest + i)
+        errors += shape[1] * inner
 
 
 @cython.cfunc

@@ -5,7 +5,12 @@
 from typing import Any
 
 import cython
-from cython.cimports.cpython.buffer import PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
+from cython.cimports.cpython.buffer import (
+    PyBUF_C_CONTIGUOUS,
+    PyBUF_STRIDES,
+    PyBuffer_Release,
+    PyObject_GetBuffer,
+)
 from cython.cimports.cpython.bytes import PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from cython.cimports.cpython.memoryview import PyMemoryView_GET_BUFFER
 from cython.cimports.libc.string import memcpy
@@ -15,8 +20,17 @@ LONG_COPY = cython.declare(cython.const[cython.int], 1 << 15)
 
 def start_of(array: Any) -> cython.p_void:
     """Where an array's first sample lies."""
+    return _start(array, PyBUF_STRIDES)
+
+
+def start_of_packed(array: Any) -> cython.p_void:
+    """The same for an array that must be in C order. A typed memoryview takes far longer."""
+    return _start(array, PyBUF_C_CONTIGUOUS)
+
+
+def _start(array: Any, layout: cython.int) -> cython.p_void:
     view = cython.declare(cython.Py_buffer)
-    PyObject_GetBuffer(array, cython.address(view), PyBUF_STRIDES)
+    PyObject_GetBuffer(array, cython.address(view), layout)
     start = view.buf
     PyBuffer_Release(cython.address(view))
     return start

@@ -29,7 +29,7 @@ from cython.cimports.tensorzip.codec.kernels.linear import (
     part_of,
     volume,
 )
-from cython.cimports.tensorzip.codec.kernels.memory import start_of
+from cython.cimports.tensorzip.codec.kernels.memory import start_of_packed
 from cython.cimports.tensorzip.codec.kernels.ranks import read_ranks, write_ranks
 from cython.cimports.tensorzip.codec.kernels.scratch import Scratch
 from cython.cimports.tensorzip.codec.kernels.synthesis import draw_tile, new_canvas
@@ -173,7 +173,7 @@ def _new_coder(
     memset(cython.address(coder), 0, cython.sizeof(TileCoder))
     coder.canvas = new_canvas(scratch, shape, box)
     count = max(volume(cython.address(coder.canvas.brick)), MAX_SIDE * MAX_SIDE)
-    coder.output = start_of(output)
+    coder.output = start_of_packed(output)
     coder.output_bytes = output.nbytes
     coder.spare = scratch.take(count, output.itemsize)
     coder.coding = new_coding(scratch, count, step, passes)
@@ -185,23 +185,25 @@ def write_tiles(
     shape: tuple,
     tree: bytes,
     factors: np.ndarray,
-    cores: cython.floating[::1],
+    cores: np.ndarray,
     step: float,
     passes: int,
 ) -> np.ndarray:
     """Quantise and write fitted tiles. Return the samples that a reader finds, in steps."""
-    output = np.empty(shape, cores.base.dtype)
+    output = np.empty(shape, cores.dtype)
     scratch = Scratch()
     coder = _new_coder(scratch, shape, whole(shape), output, step, passes)
-    coder.tree = tree
-    coder.pool, coder.cores = cast(p_int, start_of(factors)), cython.address(cores[0])
-    like: pointer[cython.floating] = cython.address(cores[0])
-    values: pointer[cython.floating] = cast(
-        cython.typeof(like), scratch.take(output.size, output.itemsize)
-    )
+    coder.tree, coder.cores = tree, start_of_packed(cores)
+    coder.pool = cast(p_int, start_of_packed(factors))
+    brick = cython.address(coder.canvas.brick)
+    values = scratch.take(volume(brick), output.itemsize)
+    single: bint = output.itemsize == 4
     with cython.nogil:
         memset(coder.output, 0, coder.output_bytes)
-        _write_node(writer, cython.address(coder), cython.address(coder.canvas.brick), 0, values)
+        if single:
+            _write_node(writer, cython.address(coder), brick, 0, cast(cython.p_float, values))
+        else:
+            _write_node(writer, cython.address(coder), brick, 0, cast(cython.p_double, values))
     return output
 
 
