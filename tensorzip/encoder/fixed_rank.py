@@ -34,8 +34,11 @@ from tensorzip.encoder.statistics import Wanted, gather_statistics
 from tensorzip.encoder.targets import stored_bound
 from tensorzip.errors import ArgumentError, InputError
 from tensorzip.parallel.workers import LazyBox, Workers
+from tensorzip.tensor.arrays import replaced
 
 _BY_FRAME = (0, None, None, None)
+FEWEST_SPANS = 64
+"""Bricks are joined only while that leaves this many tasks for each pass."""
 
 
 def model_shape(variable: Variable, settings: Settings) -> Shape:
@@ -69,6 +72,19 @@ def usable_ranks(variable: Variable, covered: Shape, settings: Settings) -> tupl
     return wanted, usable
 
 
+def _in_spans(partition: Partition, shape: Shape) -> Partition:
+    """Join neighbouring bricks, as each task of a pass holds the GIL for about the same time."""
+    for axis in reversed(range(len(shape))):
+        while partition.brick[axis] < partition.model[axis]:
+            side = min(2 * partition.brick[axis], partition.model[axis])
+            joined = replace(partition, brick=replaced(partition.brick, axis, side))
+            is_large = math.prod(joined.brick) > model_fitting.SLAB_SAMPLES
+            if is_large or joined.bricks(shape).count < FEWEST_SPANS:
+                return partition
+            partition = joined
+    return partition
+
+
 class ModelEncoder:
     def __init__(
         self,
@@ -86,10 +102,12 @@ class ModelEncoder:
         )
         self._progress = progress
         variable = bricks.variable
+        self._span_grid = _in_spans(partition, variable.shape).bricks(variable.shape)
+        self._spans = spans = replace(bricks, boxes=self._span_grid.boxes())
         parameters = CodingParameters(
             variable, EFFORTS["default"], bound=stored_bound(variable, settings)
         )
-        self._statistics = gather_statistics(bricks, parameters, Wanted(frames=True), workers)
+        self._statistics = gather_statistics(spans, parameters, Wanted(frames=True), workers)
         low, high = self._statistics.extrema
         if max(-low, high) > largest_approximable(variable.dtype):
             raise ArgumentError(
@@ -115,7 +133,7 @@ class ModelEncoder:
         variable = self._bricks.variable
         grid = self._partition.bricks(variable.shape)
         boxes = self._partition.models(variable.shape).boxes()
-        covered = [list(grid.touching(box)) for box in boxes]
+        covered = [list(self._span_grid.touching(box)) for box in boxes]
         waiting: list[tuple[int, Box, StoredModel]] = []
         for model_box, numbers, (packed, distortions, too_coarse) in zip(
             boxes, covered, self._coded_models(boxes, covered), strict=True
@@ -125,9 +143,9 @@ class ModelEncoder:
             yield records.MODEL, packed.data
             if not packed.stored.has_bricks:
                 for number, distortion in zip(numbers, distortions, strict=True):
-                    self._ledger.add(self._bricks.boxes[number], distortion)
+                    self._ledger.add(self._spans.boxes[number], distortion)
                 continue
-            waiting += [(number, model_box, packed.stored) for number in numbers]
+            waiting += [(number, model_box, packed.stored) for number in grid.touching(model_box)]
             # Bricks are numbered across models, so they wait for a whole layer of models.
             if all(
                 side.stop == length
@@ -140,8 +158,8 @@ class ModelEncoder:
         return replace(self._ledger.summary(), ranks=self._ranks)
 
     def notes(self) -> list[str]:
-        bricks = self._bricks
-        notes = lost_frames_note(bricks.variable, self._ledger, self._statistics, bricks.boxes)
+        spans = self._spans
+        notes = lost_frames_note(spans.variable, self._ledger, self._statistics, spans.boxes)
         if self._too_coarse:
             notes.append(
                 "quantisation costs more than 0.05 dB, as the values lie far from zero "
@@ -181,15 +199,15 @@ class ModelEncoder:
             yield coded
 
     def _task(self, model_box: Box, numbers: list[int]) -> ModelTask:
-        variable, bricks = self._bricks.variable, [self._statistics.bricks[n] for n in numbers]
-        lows, highs = np.moveaxis(np.stack([brick.extrema for brick in bricks]), -1, 0)
+        variable, spans = self._spans.variable, [self._statistics.bricks[n] for n in numbers]
+        lows, highs = np.moveaxis(np.stack([span.extrema for span in spans]), -1, 0)
         extrema = np.stack([np.fmin.reduce(lows), np.fmax.reduce(highs)], axis=-1)
         return ModelTask(
             model_box,
-            [self._bricks.boxes[number] for number in numbers],
+            [self._spans.boxes[number] for number in numbers],
             usable_ranks(variable, box_shape(model_box), self._settings)[1],
             np.nan_to_num(extrema).astype(variable.dtype),
-            sum(brick.valid for brick in bricks),
+            sum(span.valid for span in spans),
             self._peak,
             self._filling,
             self._parameters,

@@ -43,7 +43,15 @@ def limits(array: Array) -> Limits:
 
 def cast(array: Array, precision: Precision) -> Array:
     xp = namespace(array)
-    return xp.astype(array, getattr(xp, precision), copy=False)
+    dtype = getattr(xp, precision)
+    return array if array.dtype == dtype else xp.astype(array, dtype)
+
+
+def reshaped(array: Array, shape: Shape) -> Array:
+    """NumPy's method holds the GIL for a fraction of the time that its function does."""
+    if isinstance(array, np.ndarray):
+        return array.reshape(shape)
+    return namespace(array).reshape(array, shape)
 
 
 def beside(values: np.ndarray, like: Array) -> Array:
@@ -69,9 +77,9 @@ def spans(length: int, step: int) -> list[slice]:
 def sum_of_squares(array: Array) -> Array:
     """Return a float64 scalar on the device. Sums in float32 are kept short, to stay accurate."""
     xp = namespace(array)
-    flat = xp.reshape(array, (-1,))
+    flat = reshaped(array, (-1,))
     even = flat.shape[0] - flat.shape[0] % 512
-    rows = xp.reshape(flat[:even], (even // 512, 512))
+    rows = reshaped(flat[:even], (even // 512, 512))
     total = xp.sum(xp.vecdot(rows, rows), dtype=xp.float64)
     if even < flat.shape[0]:
         total = total + xp.sum(xp.square(flat[even:]), dtype=xp.float64)

@@ -188,7 +188,7 @@ def _product(
     """Multiply piece by piece, so that each is still in the cache after its conversion."""
     if not matrices:
         return load(plane)
-    axis, boxes = operand.cut(plane.shape, cheapest_order(matrices)[0])
+    axis, boxes = operand.cut(plane.shape, cheapest_order(matrices)[0], operand.least_piece(plane))
     if len(boxes) == 1:
         return multiply(load(plane), matrices)
     inner = {mode: matrix for mode, matrix in matrices.items() if mode != axis}

@@ -8,7 +8,7 @@ from tensorzip.core.arguments import check_choice
 from tensorzip.core.regions import Shape
 from tensorzip.errors import ArgumentError
 from tensorzip.tensor.arguments import checked_array, checked_mode
-from tensorzip.tensor.arrays import Array, cast, namespace, replaced
+from tensorzip.tensor.arrays import Array, cast, namespace, replaced, reshaped
 
 Order = Literal["forward", "backward"]
 Matrices = Mapping[int, Array]
@@ -89,23 +89,23 @@ def product_shape(shape: Shape, matrices: Matrices) -> Shape:
 
 def fibre_matrix(tensor: Array, mode: int) -> Array:
     """Unfold with the columns in any order, so that the first and last modes need no copy."""
-    xp, length = namespace(tensor), tensor.shape[mode]
+    length = tensor.shape[mode]
     if mode == tensor.ndim - 1:
-        return xp.reshape(tensor, (-1, length)).T
+        return reshaped(tensor, (-1, length)).T
     axes = (mode, *range(mode), *range(mode + 1, tensor.ndim))
-    return xp.reshape(xp.permute_dims(tensor, axes), (length, -1))
+    return reshaped(namespace(tensor).permute_dims(tensor, axes), (length, -1))
 
 
 def _product(tensor: Array, matrix: Array, mode: int) -> Array:
-    xp, shape = namespace(tensor), tensor.shape
+    shape, (new, old) = tensor.shape, matrix.shape
     before, after = math.prod(shape[:mode]), math.prod(shape[mode + 1 :])
-    stack = xp.reshape(tensor, (before, shape[mode], after))
-    if after < NARROW and before > 1:
-        rows = xp.reshape(xp.matrix_transpose(stack), (before * after, shape[mode])) @ matrix.T
-        result = xp.matrix_transpose(xp.reshape(rows, (before, after, matrix.shape[0])))
-    else:
-        result = matrix @ stack
-    return xp.reshape(result, replaced(shape, mode, matrix.shape[0]))
+    shape = replaced(shape, mode, new)
+    if after >= NARROW or before == 1:
+        return reshaped(matrix @ reshaped(tensor, (before, old, after)), shape)
+    if after == 1:
+        return reshaped(reshaped(tensor, (before, old)) @ matrix.T, shape)
+    rows = reshaped(reshaped(tensor, (before, old, after)).mT, (before * after, old)) @ matrix.T
+    return reshaped(reshaped(rows, (before, after, new)).mT, shape)
 
 
 def _cyclic_axes(count: int, mode: int, order: Order) -> Shape:

@@ -34,6 +34,8 @@ def plane_factor(factor: Array, step: int) -> Array:
 
 def averaged(factor: Array, step: int, part: slice) -> Array:
     """Return the rows that give `part` of a plane. Each is the mean of its repeats, unscaled."""
+    if step == 1:
+        return factor[part, :]
     rows = factor[part.start * step : min(part.stop * step, factor.shape[0]), :]
     last = rows.shape[0] % step
     return (

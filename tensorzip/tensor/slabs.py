@@ -12,7 +12,7 @@ import numpy as np
 from tensorzip.core.regions import Box, Shape, whole
 from tensorzip.core.subtasks import subtasks
 from tensorzip.errors import ArgumentError
-from tensorzip.tensor.arrays import Array, Map, Precision, cast, limits, replaced, spans
+from tensorzip.tensor.arrays import Array, Map, Precision, cast, limits, namespace, replaced, spans
 from tensorzip.tensor.repeats import weighted
 
 T = TypeVar("T")
@@ -21,6 +21,8 @@ SlabFunction = Callable[[Any, slice, Planes], T]
 """It takes the tensor, a slab's place along the first axis, and the slab. It must pickle."""
 
 TASK_SAMPLES = 1 << 20
+UNCUT_SAMPLES = 1 << 22
+"""A slab's task takes this many floats at once, as each call of NumPy holds the GIL a while."""
 GROUP_SLABS = 64
 
 
@@ -73,6 +75,8 @@ class SlabbedTensor:
     """A pass is known to be a single slab, so that fibres along the first axis are whole."""
     workers: SlabWorkers | None = None
     """These take a task for each slab. `map` then serves only what is held in memory."""
+    is_in_task: bool = False
+    """Other workers have slabs of their own, so this one's need not be cut up for their sake."""
 
     @property
     def plane_steps(self) -> tuple[Shape, ...]:
@@ -135,8 +139,16 @@ class SlabbedTensor:
         piece = cast(samples, self.precision)
         return piece if self.scale == 1 else piece * self.scale
 
+    def least_piece(self, plane: Array) -> int:
+        """Return how large a plane's pieces must be. Small ones help only to convert samples."""
+        is_ready = self.scale == 1 and plane.dtype == getattr(namespace(plane), self.precision)
+        return UNCUT_SAMPLES if self.is_in_task and is_ready else 0
+
     def spread(self, function: Callable[[Box], Any], boxes: Sequence[Box]) -> Iterator[Any]:
         """Yield `function` of each box in order. `map` gets tasks that are worth a thread."""
+        if len(boxes) == 1:
+            yield function(boxes[0])
+            return
         samples = math.prod(part.stop - part.start for part in boxes[0])
         tasks = spans(len(boxes), TASK_SAMPLES // samples)
 
@@ -168,6 +180,7 @@ class SlabbedTensor:
                         piece = weighted(piece, axis, step, box[axis].stop, self.shape[axis])
                 return function(piece)
 
+        least = max(least, self.least_piece(plane))
         return self.spread(run, self.cut(plane.shape, uncut, least)[1])
 
     def cut(self, shape: Shape, uncut: int | None = None, least: int = 0) -> tuple[int, list[Box]]:
@@ -177,6 +190,8 @@ class SlabbedTensor:
         """
         size, piece = math.prod(shape), max(least, limits(self.like).piece)
         axes = [axis for axis in range(len(shape)) if axis != uncut]
+        if size <= piece:
+            return axes[0], [whole(shape)]
         # A slow axis gives contiguous pieces, so it is taken even if they come out somewhat large.
         thin = [axis for axis in axes if size // shape[axis] <= 16 * piece]
         axis = thin[0] if thin else max(axes, key=lambda axis: shape[axis])
@@ -188,7 +203,9 @@ class SlabbedTensor:
         """Return the tensor as a slab's task sees it. For workers, it holds only what pickles."""
         if not self.workers:
             return self
-        return dataclasses.replace(self, slabs=tuple, map=subtasks, progress=None, workers=None)
+        return dataclasses.replace(
+            self, slabs=tuple, map=subtasks, progress=None, workers=None, is_in_task=True
+        )
 
     def _placed(self) -> Iterator[tuple[slice, Slab]]:
         start = 0

@@ -21,7 +21,7 @@ from tensorzip.core.caching import cached_property
 from tensorzip.core.dataset import Variable
 from tensorzip.core.regions import Box, Shape, box_shape
 from tensorzip.core.versions import Version
-from tensorzip.tensor.arrays import Precision
+from tensorzip.tensor.arrays import Precision, cast
 from tensorzip.tensor.models import CPModel, Model, TuckerModel
 from tensorzip.tensor.repeats import averaged
 
@@ -39,11 +39,14 @@ class StoredModel:
 
     @cached_property
     def _normalised(self) -> tuple[Model, float]:
-        """Return a model that float32 can hold, and the scale that restores it."""
-        scale = float(np.abs(core_of(self.model)).max())
-        if scale == 0 or 1e-10 < scale < 1e15 or self.model.precision == "float64":
-            return self.model, 1.0
-        return with_core(self.model, core_of(self.model) / scale), scale
+        """Return the model as floats of its precision, and the scale that restores it."""
+        model, core = self.model, core_of(self.model)
+        scale = float(np.abs(core).max())
+        if scale == 0 or 1e-10 < scale < 1e15 or model.precision == "float64":
+            scale = 1.0
+        factors = tuple(cast(factor, model.precision) for factor in model.factors)
+        core = cast(core if scale == 1 else core / scale, model.precision)
+        return with_core(replace(model, factors=factors), core), scale
 
     def planes(self, variable: Variable, box: Box) -> list[np.ndarray]:
         """Return each plane's values inside `box`, which is relative to the model's box."""
