@@ -77,7 +77,8 @@ def spans(length: int, step: int) -> list[slice]:
 def sum_of_squares(array: Array) -> Array:
     """Return a float64 scalar on the device. Sums in float32 are kept short, to stay accurate."""
     xp = namespace(array)
-    flat = reshaped(array, (-1,))
+    # In the order of its memory, a transposed array needs no copy.
+    flat = array.ravel("K") if xp is np else xp.reshape(array, (-1,))
     even = flat.shape[0] - flat.shape[0] % 512
     rows = reshaped(flat[:even], (even // 512, 512))
     total = xp.sum(xp.vecdot(rows, rows), dtype=xp.float64)

@@ -130,6 +130,7 @@ class Operand(SlabbedTensor):
                 multiplied,
                 functools.partial(_summed, per_plane[0][0]),
                 lambda length: self._samples({**ranks, 0: min(length, ranks[0])}),
+                in_pieces=True,
             ):
                 totals = list(map(operator.iadd, totals, planes) if totals else planes)
             return totals

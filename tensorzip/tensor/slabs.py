@@ -40,6 +40,8 @@ Slab = Planes | LazySlab
 class SlabWorkers(Protocol):
     """Threads or other machines, which give their results in order."""
 
+    shares_memory: bool
+
     def map(self, function: Callable[..., T], *arguments: Iterable[Any]) -> Iterator[T]: ...
 
     def feed(self, function: Callable[..., Any], *arguments: Iterable[Any]) -> Iterator[Any]:
@@ -99,11 +101,13 @@ class SlabbedTensor:
         function: SlabFunction[Any],
         combine: Callable[[Any, list[tuple[slice, Any]]], T],
         samples: Callable[[int], float],
+        in_pieces: bool = False,
     ) -> Iterator[T]:
         """Make one pass, and yield `combine` of the places and results of each group of slabs.
 
         Workers combine them, as the results of a pass may be too many for one thread or machine.
-        `samples` gives the size of a slab's result from the slab's length.
+        `samples` gives the size of a slab's result from the slab's length. If `combine` works
+        `in_pieces`, threads share each group, so that the pass does not end on one of them.
         """
         tensor, most, places = self._in_task, limits(self.like).kept // 2, list[slice]()
         feed = self.workers.feed if self.workers else map
@@ -126,6 +130,8 @@ class SlabbedTensor:
             if group:
                 yield group
 
+        if in_pieces and self.workers and self.workers.shares_memory:
+            return map(partial(combine, self), groups())
         return run(partial(combine, tensor), groups())
 
     def changed_slabs(self, function: SlabFunction[Planes]) -> Iterator[Slab]:
