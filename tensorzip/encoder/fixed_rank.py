@@ -37,8 +37,6 @@ from tensorzip.parallel.workers import LazyBox, Workers
 from tensorzip.tensor.arrays import replaced
 
 _BY_FRAME = (0, None, None, None)
-FEWEST_SPANS = 64
-"""Bricks are joined only while that leaves this many tasks for each pass."""
 
 
 def model_shape(variable: Variable, settings: Settings) -> Shape:
@@ -73,13 +71,13 @@ def usable_ranks(variable: Variable, covered: Shape, settings: Settings) -> tupl
 
 
 def _in_spans(partition: Partition, shape: Shape) -> Partition:
-    """Join neighbouring bricks, as each task of a pass holds the GIL for about the same time."""
+    """Join neighbouring bricks into spans, each of which is one task of a pass."""
     for axis in reversed(range(len(shape))):
         while partition.brick[axis] < partition.model[axis]:
             side = min(2 * partition.brick[axis], partition.model[axis])
             joined = replace(partition, brick=replaced(partition.brick, axis, side))
             is_large = math.prod(joined.brick) > model_fitting.SLAB_SAMPLES
-            if is_large or joined.bricks(shape).count < FEWEST_SPANS:
+            if is_large or joined.bricks(shape).count < model_fitting.MANY_TASKS:
                 return partition
             partition = joined
     return partition

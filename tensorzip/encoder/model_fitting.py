@@ -25,6 +25,8 @@ HELD_SAMPLES = 1 << 24
 """A model's box up to this size is read once, and stays in memory through all its passes."""
 SLAB_SAMPLES = 1 << 22
 """Each worker holds one slab of a larger box."""
+MANY_TASKS = 64
+"""A task holds the GIL for about the same time at any size, so beyond this many, tasks grow."""
 
 
 @dataclass(frozen=True)
@@ -76,7 +78,8 @@ def operand_of(
         yield operand(lambda: [held], one_slab=True)
         return
     frame = math.prod(shape[1:])
-    grid = Grid(shape, (max(1, SLAB_SAMPLES // frame), *shape[1:]))
+    slab = min(max(math.prod(shape) // (2 * MANY_TASKS), SLAB_SAMPLES), 2 * SLAB_SAMPLES)
+    grid = Grid(shape, (max(1, slab // frame), *shape[1:]))
     places = [shifted(each, box, 1) for each in grid.boxes()]
     # To send a slab would cost more than to multiply it here.
     workers = workers if workers.can_read(variable, source.readers, places[0]) else threads
@@ -89,7 +92,8 @@ def operand_of(
             list(workers.map(lambda place, load: spool.put(place, load()), grid.boxes(), loads))
             loads = [partial(read_box, filled, spool.readers(), each) for each in grid.boxes()]
         slabs = list(map(LazySlab, np.diff(grid.edges[0]).tolist(), loads))
-        yield operand(lambda: slabs, workers=workers)
+        many_slabs = len(slabs) >= MANY_TASKS and frame <= slab
+        yield operand(lambda: slabs, workers=workers, many_slabs=many_slabs)
 
 
 def _samples(slab: LazyBox) -> Planes:

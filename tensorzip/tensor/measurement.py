@@ -73,7 +73,9 @@ def _of_slab(samplers: list["_Sampler"], operand: Operand, rows: slice, slab: Pl
     energies = [
         energy
         for plane, steps in zip(slab, operand.plane_steps, strict=True)
-        for energy in operand.map_pieces(sum_of_squares, plane, steps)
+        for energy in operand.map_pieces(
+            sum_of_squares, plane, steps, least=operand.least_piece(plane)
+        )
     ]
     with np.errstate(all="ignore"):
         drawn = [sampler.draw(operand, rows, slab[sampler.plane]) for sampler in samplers]

@@ -90,7 +90,12 @@ class Operand(SlabbedTensor):
     def holding(self, slabs: list[Planes], matrices: Matrices) -> "Operand":
         """Make an operand of slabs in memory, which have the shape of a product with `matrices`."""
         return self._derived(
-            matrices, slabs=lambda: slabs, one_slab=len(slabs) == 1, progress=None, workers=None
+            matrices,
+            slabs=lambda: slabs,
+            one_slab=len(slabs) == 1,
+            progress=None,
+            workers=None,
+            many_slabs=False,
         )
 
     def computed(self, function: SlabFunction[Planes], matrices: Matrices) -> "Operand":

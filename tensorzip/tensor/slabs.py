@@ -21,8 +21,6 @@ SlabFunction = Callable[[Any, slice, Planes], T]
 """It takes the tensor, a slab's place along the first axis, and the slab. It must pickle."""
 
 TASK_SAMPLES = 1 << 20
-UNCUT_SAMPLES = 1 << 22
-"""A slab's task takes this many floats at once, as each call of NumPy holds the GIL a while."""
 GROUP_SLABS = 64
 
 
@@ -77,8 +75,8 @@ class SlabbedTensor:
     """A pass is known to be a single slab, so that fibres along the first axis are whole."""
     workers: SlabWorkers | None = None
     """These take a task for each slab. `map` then serves only what is held in memory."""
-    is_in_task: bool = False
-    """Other workers have slabs of their own, so this one's need not be cut up for their sake."""
+    many_slabs: bool = False
+    """The slabs alone keep all workers busy, so one is cut only if it must be converted."""
 
     @property
     def plane_steps(self) -> tuple[Shape, ...]:
@@ -146,9 +144,9 @@ class SlabbedTensor:
         return piece if self.scale == 1 else piece * self.scale
 
     def least_piece(self, plane: Array) -> int:
-        """Return how large a plane's pieces must be. Small ones help only to convert samples."""
+        """Return how large a plane's pieces should be, as each holds the GIL for a while."""
         is_ready = self.scale == 1 and plane.dtype == getattr(namespace(plane), self.precision)
-        return UNCUT_SAMPLES if self.is_in_task and is_ready else 0
+        return math.prod(plane.shape) if self.many_slabs and is_ready else 0
 
     def spread(self, function: Callable[[Box], Any], boxes: Sequence[Box]) -> Iterator[Any]:
         """Yield `function` of each box in order. `map` gets tasks that are worth a thread."""
@@ -186,7 +184,6 @@ class SlabbedTensor:
                         piece = weighted(piece, axis, step, box[axis].stop, self.shape[axis])
                 return function(piece)
 
-        least = max(least, self.least_piece(plane))
         return self.spread(run, self.cut(plane.shape, uncut, least)[1])
 
     def cut(self, shape: Shape, uncut: int | None = None, least: int = 0) -> tuple[int, list[Box]]:
@@ -209,9 +206,7 @@ class SlabbedTensor:
         """Return the tensor as a slab's task sees it. For workers, it holds only what pickles."""
         if not self.workers:
             return self
-        return dataclasses.replace(
-            self, slabs=tuple, map=subtasks, progress=None, workers=None, is_in_task=True
-        )
+        return dataclasses.replace(self, slabs=tuple, map=subtasks, progress=None, workers=None)
 
     def _placed(self) -> Iterator[tuple[slice, Slab]]:
         start = 0
