@@ -61,7 +61,8 @@ class Models:
     def _measured(self, number: int) -> "StoredModel":
         stored = self._parse(number)
         core, factors = stored.model
-        size = LEAST_MODEL_BYTES + sum(each.nbytes for each in (core, *factors))
+        # A model may also keep its numbers as float32.
+        size = LEAST_MODEL_BYTES + sum(each.nbytes for each in (core, *factors)) * 3 // 2
         with self._lock:
             self._largest = max(self._largest, size)
         return stored

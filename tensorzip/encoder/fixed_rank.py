@@ -12,6 +12,7 @@ from tensorzip import tensor
 from tensorzip.codec.brick import on_model
 from tensorzip.codec.brick.corrections import DRIFT
 from tensorzip.codec.brick.samples import BrickSamples, CodedBrick, CodingParameters
+from tensorzip.codec.distortion import Distortion
 from tensorzip.codec.effort import EFFORTS
 from tensorzip.codec.model.record import StoredModel, check_size, core_of, tensor_shape
 from tensorzip.codec.rounding import largest_approximable
@@ -133,15 +134,15 @@ class ModelEncoder:
         boxes = self._partition.models(variable.shape).boxes()
         covered = [list(self._span_grid.touching(box)) for box in boxes]
         waiting: list[tuple[int, Box, StoredModel]] = []
-        for model_box, numbers, (packed, distortions, too_coarse) in zip(
+        for model_box, numbers, (packed, errors, too_coarse) in zip(
             boxes, covered, self._coded_models(boxes, covered), strict=True
         ):
             self._too_coarse |= too_coarse
             self._ranks = self._ranks or core_of(packed.stored.model).shape
             yield records.MODEL, packed.data
             if not packed.stored.has_bricks:
-                for number, distortion in zip(numbers, distortions, strict=True):
-                    self._ledger.add(self._spans.boxes[number], distortion)
+                for number, tables in zip(numbers, errors, strict=True):
+                    self._ledger.add(self._spans.boxes[number], Distortion.of(tables))
                 continue
             waiting += [(number, model_box, packed.stored) for number in grid.touching(model_box)]
             # Bricks are numbered across models, so they wait for a whole layer of models.

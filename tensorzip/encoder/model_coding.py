@@ -5,12 +5,13 @@ import operator
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
 from tensorzip.codec.brick.samples import CodingParameters
-from tensorzip.codec.distortion import Distortion, error_table, errors_of, total_distortion
+from tensorzip.codec.distortion import Distortion, error_table, errors_of
 from tensorzip.codec.holes import find_holes
 from tensorzip.codec.model.encoder import QuantisedModel, fit_error, quantise
 from tensorzip.codec.model.record import StoredModel
@@ -30,11 +31,14 @@ GOOD_FORECAST = (0.96, 1.08)
 """A forecast of the allowance within these factors of the measured one is kept."""
 ROUNDS = 8
 
+Tables = list[np.ndarray]
+"""Each plane of a span has a table of its errors."""
+
 
 class CodedModel(NamedTuple):
     packed: QuantisedModel
-    distortions: list[Distortion]
-    """Each of the model's spans has one."""
+    errors: list[Tables]
+    """They come in the order of the spans."""
     too_coarse: bool
     """Even the quantiser's finest setting has cost more than is allowed."""
 
@@ -83,7 +87,7 @@ class ModelTask:
 
         samples = workers.lazy_boxes(source.variable, source.readers, self.spans)
 
-        def measure(candidate: StoredModel) -> Callable[[LazyBox], Distortion]:
+        def measure(candidate: StoredModel) -> Callable[[LazyBox], Tables]:
             return partial(_measure, self.box, candidate, self.parameters)
 
         # The search keeps only one thread busy, so it starts on a forecast while others measure.
@@ -91,20 +95,20 @@ class ModelTask:
         budget = USED_ALLOWANCE * forecast
         jobs = [within, *[measure(stored)] * len(samples)]
         packed, *found = workers.map(operator.call, jobs, [budget, *samples])
-        before = total_distortion(found)
+        before = Distortion.of(chain(*found))
         allowance = self._allowance(before.squares, before.count)
         if not GOOD_FORECAST[0] * allowance < forecast < GOOD_FORECAST[1] * allowance:
             budget = USED_ALLOWANCE * allowance or 1e-14 * before.count
             packed = within(budget)
         for rounds_left in reversed(range(ROUNDS)):
-            distortions = list(workers.map(measure(packed.stored), samples))
-            loss = total_distortion(distortions).squares - before.squares
+            errors = list(workers.map(measure(packed.stored), samples))
+            loss = Distortion.of(chain(*errors)).squares - before.squares
             if loss <= allowance or any(widths):
-                return CodedModel(packed, distortions, too_coarse=False)
+                return CodedModel(packed, errors, too_coarse=False)
             if rounds_left:
                 budget = min(packed.squared_distance, budget) * max(0.9 * allowance / loss, 0.05)
                 packed = within(budget)
-        return CodedModel(packed, distortions, too_coarse=allowance > 0)
+        return CodedModel(packed, errors, too_coarse=allowance > 0)
 
     def _allowance(self, squares: float, count: int) -> float:
         """What quantisation may add to a model's squared error over `count` samples."""
@@ -115,16 +119,18 @@ class ModelTask:
 
 def _measure(
     model_box: Box, stored: StoredModel, parameters: CodingParameters, span: LazyBox
-) -> Distortion:
+) -> Tables:
+    """The decoder rebuilds smaller boxes, which can differ only as another BLAS's would."""
     variable, fills, tables = span.variable, parameters.fills, []
     rebuilt = stored.planes(variable, shifted(span.box, model_box))
     for plane, values, extrema, axis in zip(
         span.load(), rebuilt, stored.extrema, parameters.channel_axes, strict=False
     ):
         holes = find_holes(plane, fills, variable)[0] if stored.has_bricks else None
-        # The passes work in place where the types allow it, which keeps them in the cache.
-        work, spare = work_dtype(extrema), {values.dtype: np.ascontiguousarray(values)}
-        decoded = to_samples(values, extrema, fills, spare.get(plane.dtype))
-        errors = errors_of(plane, decoded, holes, work, spare.get(np.dtype(work)))
+        # Where the types allow it, each pass overwrites the values, which are in the cache.
+        work, values = work_dtype(extrema), np.ascontiguousarray(values)
+        out = values if values.dtype == plane.dtype else None
+        decoded = to_samples(values, extrema, fills, out)
+        errors = errors_of(plane, decoded, holes, work, values if values.dtype == work else None)
         tables.append(error_table(errors, holes, parameters.unit, axis))
-    return Distortion.of(tables)
+    return tables

@@ -128,6 +128,27 @@ def test_a_model_can_be_fitted_in_slabs(holes, loss, monkeypatch):
     assert round_trip(array, ranks=5)[1].psnr > held.psnr - loss
 
 
+@pytest.mark.parametrize("options", [{}, {"tile": (40, 12, 20)}, {"max_error": 2}], ids=str)
+@pytest.mark.parametrize(("dtype", "holes"), [("f4", ""), ("f4", "nan"), ("u1", "")])
+def test_a_model_of_many_bricks_is_measured_in_fewer_tasks(dtype, holes, options, monkeypatch):
+    array, _ = Case((40, 20, 24), dtype, holes=holes).build()
+    monkeypatch.setattr("tensorzip.encoder.partitioning.BRICK_SAMPLES", 200)
+    monkeypatch.setattr(model_fitting, "HELD_SAMPLES", 5000)
+    monkeypatch.setattr(model_fitting, "SLAB_SAMPLES", 1000)
+    monkeypatch.setattr(model_fitting, "MANY_TASKS", 4)
+    measure, spans = model_coding._measure, []
+
+    def watched(*given):
+        spans.append(given[-1].load()[0].size)
+        return measure(*given)
+
+    monkeypatch.setattr(model_coding, "_measure", watched)
+    data, errors = round_trip(array, ranks=5, threads=1, **options)
+    assert 500 < max(spans) <= 1000
+    assert tensorzip.stats(data)["rmse"] == pytest.approx(errors.rmse, rel=1e-4)
+    assert compress(array, ranks=5, threads=3, **options) == data
+
+
 @pytest.mark.parametrize("factor", [0, 0.01, 100])
 def test_a_wrong_forecast_of_the_error_costs_neither_quality_nor_size(factor, monkeypatch):
     array, forecast = np.load("samples/pines.npy")[:40, :40], model_coding.fit_error

@@ -23,6 +23,7 @@ from tensorzip.tensor import (
     project,
     residual,
 )
+from tensorzip.tensor.products import multiply
 from tensorzip.tensor.slabs import LazySlab
 
 DECOMPOSITIONS = {
@@ -116,6 +117,23 @@ def test_lazy_slabs_are_read_by_workers(low_rank, error, memory, decompose, fram
     assert error(model, dense) == pytest.approx(1 - model.fits[-1], rel=0.002)
     alone = decompose(Operand(dense.shape, lambda: lazy, workers=Workers(1)))
     np.testing.assert_array_equal(model.reconstruct(), alone.reconstruct())
+
+
+@pytest.mark.parametrize(("dtype", "is_cut"), [("f4", False), ("i2", True)])
+def test_one_of_many_slabs_is_cut_only_to_be_converted(low_rank, dtype, is_cut, monkeypatch):
+    monkeypatch.setattr(arrays, "HOST_LIMITS", arrays.Limits(piece=1000, kept=1 << 25))
+    dense = (100 * low_rank((20, 30, 32), (6, 6, 6), noise=0.1)).astype(dtype)
+    factors, sizes = hosvd(dense, 3).factors, []
+    expected = project(dense, factors)
+
+    def watched(tensor, matrices):
+        sizes.append(tensor.size)
+        return multiply(tensor, matrices)
+
+    monkeypatch.setattr("tensorzip.tensor.operand.multiply", watched)
+    core = project(in_slabs([dense], workers=Workers(2), many_slabs=True), factors, "float32")
+    np.testing.assert_allclose(core, expected, atol=1e-5 * np.abs(expected).max())
+    assert (max(sizes) < dense[:5].size) == is_cut
 
 
 @each
