@@ -73,7 +73,7 @@ def usable_ranks(variable: Variable, covered: Shape, settings: Settings) -> tupl
 
 def _in_spans(partition: Partition, shape: Shape) -> Partition:
     """Join neighbouring bricks into spans, each of which is one task of a pass."""
-    for axis in reversed(range(len(shape))):
+    for axis in reversed(range(len(partition.model))):
         while partition.brick[axis] < partition.model[axis]:
             side = min(2 * partition.brick[axis], partition.model[axis])
             joined = replace(partition, brick=replaced(partition.brick, axis, side))
@@ -102,11 +102,12 @@ class ModelEncoder:
         self._progress = progress
         variable = bricks.variable
         self._span_grid = _in_spans(partition, variable.shape).bricks(variable.shape)
-        self._spans = spans = replace(bricks, boxes=self._span_grid.boxes())
+        # A sweep has no models, and wants only the operand.
+        self._spans = replace(bricks, boxes=self._span_grid.boxes()) if partition.model else bricks
         parameters = CodingParameters(
             variable, EFFORTS["default"], bound=stored_bound(variable, settings)
         )
-        self._statistics = gather_statistics(spans, parameters, Wanted(frames=True), workers)
+        self._statistics = gather_statistics(self._spans, parameters, Wanted(frames=True), workers)
         low, high = self._statistics.extrema
         if max(-low, high) > largest_approximable(variable.dtype):
             raise ArgumentError(
