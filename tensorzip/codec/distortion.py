@@ -31,11 +31,6 @@ class Distortion(NamedTuple):
         return cls(sum(squares), max(largest), int(sum(counts)), tables)
 
 
-def total_distortion(parts: Iterable[Distortion]) -> Distortion:
-    squares, largest, counts, _ = zip(Distortion(), *parts, strict=True)
-    return Distortion(math.fsum(squares), max(largest), sum(counts))
-
-
 def errors_of(
     original: np.ndarray,
     decoded: np.ndarray,

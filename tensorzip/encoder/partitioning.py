@@ -26,6 +26,8 @@ VIDEO_DEPTH = 128
 MOVING_SAMPLES = 17_000_000
 """Where a layer needs several bricks, two are in memory at once, at some 14 bytes a sample."""
 MODEL_LAYER_BYTES = 32 << 20
+MANY_MODEL_BRICKS = 128
+"""A model's bricks are quick to rebuild, so where this many remain they are the largest."""
 
 
 def choose_partition(variable: Variable, model: Shape = (), effort: str = "default") -> Partition:
@@ -42,6 +44,8 @@ def choose_partition(variable: Variable, model: Shape = (), effort: str = "defau
     if not model and (effort == "max" or (len(shape) > 3 and not on_grid)):
         # Each cut costs bits, the more so where many axes make the sides short.
         most = min(limits.BRICK_SAMPLES, max(SMALL_BRICK_SAMPLES, total * 2 // 3))
+    if model and total >= MANY_MODEL_BRICKS * limits.BRICK_SAMPLES:
+        most = limits.BRICK_SAMPLES
     # A video keeps its depth: what stands still is coded once in each layer.
     free = range(variable.video and not model, len(shape))
     side = partial(_side, alignment=GRID_SIDE if on_grid else ALIGNMENT)
