@@ -184,7 +184,7 @@ def _partition(
     if description.variables[index].shape[0] == UNKNOWN_LENGTH and variable.dtype.kind != "f":
         variable = variable.with_length(min(variable.shape[0], VIDEO_DEPTH))
     is_alone = len(description.variables) == 1
-    return target_partition(variable, settings, lambda: bricks.readers, is_alone)
+    return target_partition(variable, settings, lambda: bricks.readers, is_alone, Workers(1))
 
 
 def _lossy_variables(description: Description, several: bool) -> list[int]:

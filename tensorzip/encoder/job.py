@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import BinaryIO
 
 from tensorzip.container import records
@@ -170,8 +171,8 @@ class _Job:
         if index not in self._lossy:
             return choose_partition(variable, effort=self._settings.effort)
         if not (settings := self._targets[index]).ranks:
-            is_alone = len(self._variables) == 1
-            return target_partition(variable, settings, lambda: self._readers(index), is_alone)
+            readers, is_alone = partial(self._readers, index), len(self._variables) == 1
+            return target_partition(variable, settings, readers, is_alone, self._workers)
         from tensorzip.encoder import fixed_rank
 
         covered = fixed_rank.model_shape(variable, self._settings)

@@ -11,6 +11,7 @@ from tensorzip.container.header import Partition
 from tensorzip.core.dataset import BoxReader, Variable
 from tensorzip.core.settings import Settings
 from tensorzip.encoder.partitioning import choose_partition, moving_partition
+from tensorzip.parallel.workers import Workers
 
 STEP_FOR_RMSE = 6
 FINE_STEP, COARSE_STEP = 1 / 100, 1 / 20
@@ -29,16 +30,20 @@ def target_partition(
     settings: Settings,
     readers: Callable[[], tuple[BoxReader, ...]],
     is_alone: bool,
+    workers: Workers,
 ) -> Partition:
     """Cut a variable that may have a loss, for any target but fixed ranks."""
     # A file of several variables is no video, and would have to be spooled whole to be probed.
-    if is_alone and may_move(variable, settings, readers):
+    if is_alone and may_move(variable, settings, readers, workers):
         return moving_partition(variable)
     return choose_partition(variable, effort=settings.effort)
 
 
 def may_move(
-    variable: Variable, settings: Settings, readers: Callable[[], tuple[BoxReader, ...]]
+    variable: Variable,
+    settings: Settings,
+    readers: Callable[[], tuple[BoxReader, ...]],
+    workers: Workers,
 ) -> bool:
     """A video may start to move at any time. Any other array must show its motion to a probe."""
     if settings.effort not in MOTION_EFFORTS or not has_room_for_motion(variable.shape):
@@ -65,7 +70,8 @@ def may_move(
         far = [reader[(slice(n, n + 1), *box[1:])] for n, box in zip(others, boxes, strict=True)]
         change = _change_of_scene(runs[:, 0], np.concatenate(far).astype(np.float32))
     step = min(_rough_step(variable, settings, spread), COARSE_STEP * spread)
-    return share_left_by_motion(runs, step) < MOVES[change < SAME_SCENE and not is_relative]
+    left = share_left_by_motion(runs, step, workers.local().map)
+    return left < MOVES[change < SAME_SCENE and not is_relative]
 
 
 def _change_of_scene(frames: np.ndarray, later: np.ndarray) -> float:

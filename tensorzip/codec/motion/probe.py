@@ -2,6 +2,7 @@
 
 import math
 import operator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from tensorzip.core.regions import Box, Shape, spread_boxes
 LEAST_SHAPE = (3, 32, 32)
 PROBED_SHARE = 1 / 100
 LEAST_PROBED, MOST_PROBED = 1 << 12, 1 << 18
-"""These are areas. The probe runs on one thread, so it must not grow with a large array."""
+"""These are areas. The probe keeps few threads busy, so it must not grow with a large array."""
 MOST_RUNS = 6
 RUN_AREA = 128**2
 SETTLED_BITS = 20
@@ -32,18 +33,21 @@ def probed_boxes(shape: Shape) -> list[Box]:
     return spread_boxes(shape, block, count)
 
 
-def share_left_by_motion(runs: np.ndarray, step: float) -> float:
+def share_left_by_motion(
+    runs: np.ndarray, step: float, spread: Callable[..., Iterator[float]]
+) -> float:
     """The bits of the runs' middle frames with motion, over those without.
 
-    The runs are float32, in C order.
+    The runs are float32, in C order. `spread` maps their searches over threads.
     """
     extrema = float(np.min(runs)), float(np.max(runs))
     if not extrema[1] - extrema[0] > step:
         return 1.0
-    bits = np.ones(2)
-    for run in runs:
-        for index, thoroughness in enumerate((0, -1)):
-            fields, hints = (empty_fields(1, *run.shape[1:]) for _ in range(2))
-            search = (extrema, step, SETTLED_BITS, thoroughness)
-            bits[index] += search_fields(run, fields, hints, *search)
-    return float(bits[0] / bits[1])
+
+    def bits(run: np.ndarray, thoroughness: int) -> float:
+        fields, hints = (empty_fields(1, *run.shape[1:]) for _ in range(2))
+        return search_fields(run, fields, hints, extrema, step, SETTLED_BITS, thoroughness)
+
+    count = len(runs)
+    found = list(spread(bits, [*runs, *runs], [0] * count + [-1] * count))
+    return (1 + sum(found[:count])) / (1 + sum(found[count:]))
