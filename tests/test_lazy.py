@@ -315,3 +315,21 @@ def test_dask_takes_the_array_by_its_bricks(name, tmp_path):
     sent = pickle.dumps(dask.array.from_array(lazy, chunks=lazy.brick_sides))
     assert len(sent) < 10_000
     assert np.array_equal(pickle.loads(sent).compute(), full)
+
+
+@pytest.mark.parametrize("in_place", [False, True])
+@pytest.mark.parametrize("rows", [20, 40, 60])
+def test_a_file_that_is_replaced_gives_none_of_its_samples(tmp_path, rows, in_place):
+    """Noise does not shrink, so at 40 rows the new records fit the old index."""
+    noise = np.random.default_rng(0).integers(0, 256, (100, 30, 30), np.uint8)
+    path, other = tmp_path / "a.tzp", tmp_path / "b.tzp"
+    path.write_bytes(tensorzip.compress(noise[:40], lossless=True))
+    lazy = tensorzip.open(path, cache_bytes=0)
+    path.chmod(0o600)
+    assert np.array_equal(lazy[3], noise[3])
+    (path if in_place else other).write_bytes(tensorzip.compress(noise[-rows:], lossless=True))
+    if not in_place:
+        other.replace(path)
+    for array in (lazy, pickle.loads(pickle.dumps(lazy))):
+        with pytest.raises(tensorzip.InputError, match="has changed since it was opened"):
+            array[3]

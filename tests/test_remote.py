@@ -156,3 +156,11 @@ def test_a_small_file_from_memory_or_a_pipe():
             assert np.array_equal(tensorzip.decompress(file), CUBE[0, :9, :9])
     with pytest.raises(tensorzip.DamagedError):
         tensorzip.stats(io.BytesIO())
+
+
+def test_a_file_that_has_changed_is_not_called_damaged():
+    file = io.BytesIO(packed())
+    lazy = tensorzip.open(file)
+    file.write(packed()[::-1])
+    with pytest.raises(tensorzip.InputError, match="has changed since it was opened"):
+        lazy[:]

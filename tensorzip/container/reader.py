@@ -14,6 +14,7 @@ from tensorzip.core.binary import Parser, require
 from tensorzip.core.dataset import Variable
 from tensorzip.core.versions import START_BYTES
 from tensorzip.errors import DamagedError, InputError
+from tensorzip.storage.pinned_file import PinnedFile
 from tensorzip.storage.ranges import RangeReader
 
 SCAN_BYTES = 1 << 16
@@ -25,8 +26,11 @@ class Container:
 
     def __init__(self, origin: Origin, salvage: bool = False) -> None:
         """With `salvage`, damage to the index or the first bytes goes into `problems`."""
-        self.origin = origin
         self.size = _size_of(origin)
+        # A salvage may look into a file that is still being written.
+        if isinstance(origin, str | os.PathLike) and not salvage:
+            origin = PinnedFile(origin)
+        self.origin = origin
         self.problems: list[str] = []
         self.summaries: list[Summary] = []
         """Empty if the trailer is lost."""
@@ -215,7 +219,7 @@ class Container:
 def _size_of(origin: Origin) -> int:
     if isinstance(origin, bytes):
         return len(origin)
-    if isinstance(origin, RangeReader):
+    if isinstance(origin, PinnedFile | RangeReader):
         return origin.size
     if not os.path.isfile(origin):
         raise InputError("not a file" if os.path.exists(origin) else "no such file; check the path")

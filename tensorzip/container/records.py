@@ -10,6 +10,7 @@ from tensorzip.core import limits
 from tensorzip.core.binary import VARINT_BYTES, Bytes, Parser, varints
 from tensorzip.core.versions import CURRENT, MAGIC, START_BYTES, VERSIONS, Version
 from tensorzip.errors import DamagedError, NewerVersionError, NotTzpError
+from tensorzip.storage.pinned_file import PinnedFile
 from tensorzip.storage.ranges import RangeReader
 
 MARKER = b"\xe7\x5a"
@@ -20,7 +21,7 @@ HEADER, BRICK, MODEL, LENGTH, ATTACHMENT, TRAILER = range(6)
 OPTIONAL = 64
 """Kinds from here on may be skipped by a reader that does not know them."""
 
-Origin = bytes | str | os.PathLike[str] | RangeReader
+Origin = bytes | str | os.PathLike[str] | PinnedFile | RangeReader
 """A file's bytes, its path, or what fetches parts of it."""
 B = TypeVar("B", bytes, memoryview)
 
@@ -122,7 +123,7 @@ def _checksum(body: Bytes, version: Version) -> bytes:
 def read_range(origin: Origin, offset: int, size: int) -> bytes:
     if isinstance(origin, bytes):
         return origin[offset : offset + size]
-    if isinstance(origin, RangeReader):
+    if isinstance(origin, PinnedFile | RangeReader):
         return origin.read(offset, size)
     with open(origin, "rb") as file:
         file.seek(offset)
@@ -141,15 +142,23 @@ class Location:
 
     def read(self) -> bytes:
         """The payload, once its checksum has passed."""
-        return unpack_record(self._record(), self.version, self.key)[1]
+        return self._payload(self._record())
 
     def view(self) -> memoryview:
         """The same with no copy."""
-        return unpack_record(memoryview(self._record()), self.version, self.key)[1]
+        return self._payload(memoryview(self._record()))
 
     def self_contained(self) -> Self:
         """The record alone, which is cheap to send to another process."""
         return replace(self, origin=self._record(), offset=0)
+
+    def _payload(self, record: B) -> B:
+        try:
+            return unpack_record(record, self.version, self.key)[1]
+        except DamagedError:
+            if isinstance(self.origin, RangeReader):
+                self.origin.check_unchanged()
+            raise
 
     def _record(self) -> bytes:
         return read_range(self.origin, self.offset, self.size)

@@ -10,6 +10,7 @@ from typing import Any, BinaryIO
 
 from tensorzip.core import extras
 from tensorzip.errors import ArgumentError, InputError, MissingLibraryError, TensorzipError
+from tensorzip.storage.pinned_file import CHANGED
 
 END_BYTES = 4 << 10
 """So much of each end of a file is kept. That mostly holds its header and its index."""
@@ -72,6 +73,11 @@ class RangeReader:
         with request.lock:
             request.data = request.data or self._range(request.start, request.stop)
         return request.data[offset - request.start : stop - request.start]
+
+    def check_unchanged(self) -> None:
+        """This costs a request, so it is only asked once a record has failed its checksum."""
+        if self._tail and self._fetch(self.size - len(self._tail), self.size) != self._tail:
+            raise InputError(CHANGED)
 
     def _range(self, start: int, stop: int) -> bytes:
         tail = self.size - len(self._tail)
@@ -217,6 +223,8 @@ def _cause(error: BaseException) -> str:
     status = getattr(error, "status", None)
     if status == 404 or isinstance(error, FileNotFoundError):
         return "there is no such file; check the URL"
+    if status == 416:  # The range lies past the file's end.
+        return CHANGED
     if isinstance(status, int):
         fix = "check the credentials" if status in (401, 403) else "try again"
         return f"the server answered {status} {getattr(error, 'message', '')}; {fix}"
