@@ -333,3 +333,11 @@ def test_a_file_that_is_replaced_gives_none_of_its_samples(tmp_path, rows, in_pl
     for array in (lazy, pickle.loads(pickle.dumps(lazy))):
         with pytest.raises(tensorzip.InputError, match="has changed since it was opened"):
             array[3]
+
+
+def test_a_kept_brick_takes_only_the_memory_that_the_budget_counts():
+    """A block of the workers' pool has up to twice the size of its array."""
+    lazy = tensorzip.open(stored("tiles")[0], cache_bytes=1 << 30)
+    lazy[0]
+    planes = [plane for brick in lazy._cache._held.values() for plane in brick]
+    assert set(map(np._core.multiarray.get_handler_name, planes)) == {"default_allocator"}
