@@ -6,35 +6,26 @@ depends on the forecasts alone, so the bytes do not depend on the number of thre
 are held back until the total is known, and some are coded again if it misses its window.
 """
 
-import io
-import tempfile
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack
-from functools import partial
+from collections.abc import Iterator
 from itertools import repeat
-from typing import IO, NamedTuple
 
 import numpy as np
 
-from tensorzip.codec.brick import tiles
-from tensorzip.codec.brick.forecast import LOG_STEPS
-from tensorzip.codec.brick.plans import plan_brick
-from tensorzip.codec.brick.samples import BrickSamples, CodedBrick, CodingParameters
-from tensorzip.codec.distortion import Distortion
-from tensorzip.core.caching import cached_property
-from tensorzip.encoder.balance import REACH, Balance
+from tensorzip.codec.brick.samples import CodedBrick, CodingParameters
+from tensorzip.encoder import holding
+from tensorzip.encoder.balance import REACH
 from tensorzip.encoder.brick_set import BrickSet
 from tensorzip.encoder.budget import Budget, values_at
-from tensorzip.parallel.workers import LazyBox, Workers
+from tensorzip.encoder.holding import Coder, Held, Store, Tail
+from tensorzip.parallel.workers import Workers
 
 BRICKS_A_TRIAL, FEWEST_TRIALS, MOST_TRIALS = 32, 6, 64
 TRIAL_ROUNDS = 3
 LAG_SHARE, LEAST_LAG = 1 / 4, 16
 """The bricks whose costs are not known yet have at most this share of the forecast."""
 HELD_SHARE = 1 / 4
-"""The last bricks that have this share of the forecast, or of the budget, are held back."""
-HELD_BYTES = 48 << 20
-"""More bricks are held back while about this much has room for them. Any more waits in a file."""
+"""The last bricks that have this share of the forecast, or of the budget, are held back, and more
+while memory has room for them."""
 UPDATES = 64
 """How often the step is chosen."""
 LARGEST_BIAS = 8
@@ -51,51 +42,37 @@ def with_feedback(
     workers: Workers,
 ) -> Iterator[CodedBrick]:
     """`curves` has each brick's forecast of its cost."""
-    coder = _Coder(bricks, parameters, workers.for_large_tasks() if bricks.may_move else workers)
+    coder = Coder(bricks, parameters, workers)
     aim, count = budget.aim(parameters.effort.closeness), len(curves)
     steering = _Steering(curves, budget, aim, coder)
-    share = max(HELD_SHARE, HELD_BYTES / steering.expected_bytes)
+    share = max(HELD_SHARE, holding.HELD_BYTES / steering.expected_bytes)
     first_held = min(steering.first_of_last(share), count - LEAST_LAG)
-    spent, held = 0.0, list[_Held]()
-    with _Store() as store:
+    if steering.last_exact >= first_held:
+        # Exact bricks cost the same at every step, so those at the end may make up no miss.
+        first_held = 0
+    spent, held = 0.0, list[Held]()
+    with Store() as store:
         for number, coded in enumerate(coder.code(range(count), steering.steps(), steering.lag)):
             steering.costs.append(cost := budget.cost(number, coded))
             bricks.on_coded(number + 1)
             if held or number >= first_held or spent + cost > (1 - HELD_SHARE) * budget.high:
-                held.append(store.hold(coded))
+                held.append(store.hold(coded, cost))
             else:
                 spent += cost
                 yield coded
-        tail = _Tail(steering, held, store)
-        tail.settle(budget.low - spent, budget.high - spent, aim - spent)
-        yield from (CodedBrick(read(), distortion) for distortion, read in tail.coded)
-
-
-class _Coder(NamedTuple):
-    bricks: BrickSet
-    parameters: CodingParameters
-    workers: Workers
-
-    def code(
-        self, numbers: Sequence[int], log_steps: Iterable[float], lag: int = 0
-    ) -> Iterator[CodedBrick]:
-        boxes = self.bricks.lazy_boxes(self.workers, numbers)
-        workers = self.workers.with_lag(lag or len(numbers))
-        return workers.map(at_step, boxes, repeat(self.parameters), log_steps)
-
-
-def at_step(lazy_box: LazyBox, parameters: CodingParameters, log_step: float) -> CodedBrick:
-    planned = min(max(log_step, 0.0), float(LOG_STEPS[-1]))
-    return tiles.write(plan_brick(BrickSamples(lazy_box.load(), parameters), planned), log_step)
+        tail = Tail(coder, budget, curves, held, store)
+        yield from tail.settled(steering.log_steps[-len(held) :], spent)
 
 
 class _Steering:
     """Chooses each brick's step. A bias is a measured cost over its forecast."""
 
-    def __init__(self, curves: np.ndarray, budget: Budget, aim: float, coder: _Coder) -> None:
+    def __init__(self, curves: np.ndarray, budget: Budget, aim: float, coder: Coder) -> None:
         self.curves, self.budget, self.coder, self._aim = curves, budget, coder, aim
         self.log_steps: list[float] = []
         self.costs: list[float] = []
+        self.last_exact = -1
+        """The last of the trial bricks that came out exact."""
         total = curves.sum(axis=0)
         self._log_step = budget.solve(total, aim)
         for _ in range(TRIAL_ROUNDS):
@@ -142,8 +119,11 @@ class _Steering:
         places = (np.arange(count) + np.arange(1, count + 1) * np.sqrt(2) % 1) / count
         self._trials = np.searchsorted(self._shares, places)
         numbers = sorted(set(self._trials.tolist()))
-        coded = zip(numbers, self.coder.code(numbers, repeat(log_step)), strict=True)
-        found = {number: (self.budget.cost(number, each), len(each.data)) for number, each in coded}
+        found = {}
+        for number, each in zip(numbers, self.coder.code(numbers, repeat(log_step)), strict=True):
+            found[number] = self.budget.cost(number, each), len(each.data)
+            if not each.distortion.largest:
+                self.last_exact = max(self.last_exact, number)
         costs, sizes = np.array([found[number] for number in self._trials]).T
         self._trial_biases = _bias_of(costs, forecasts[self._trials])
         self.expected_bytes = float(
@@ -162,54 +142,3 @@ class _Steering:
 
 def _bias_of(costs: np.ndarray, forecasts: np.ndarray) -> np.ndarray:
     return np.clip(costs, forecasts / LARGEST_BIAS, forecasts * LARGEST_BIAS) / forecasts
-
-
-class _Held(NamedTuple):
-    distortion: Distortion
-    read: Callable[[], bytes]
-
-
-class _Store(ExitStack):
-    """Keeps coded bricks in memory, and beyond HELD_BYTES in a temporary file."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._room = HELD_BYTES
-
-    def hold(self, coded: CodedBrick) -> _Held:
-        self._room -= len(coded.data)
-        if self._room >= 0:
-            return _Held(coded.distortion, lambda: coded.data)
-        start = self._file.seek(0, io.SEEK_END)
-        return _Held(coded.distortion, partial(self._read, start, self._file.write(coded.data)))
-
-    @cached_property
-    def _file(self) -> IO[bytes]:
-        return self.enter_context(tempfile.TemporaryFile())
-
-    def _read(self, start: int, size: int) -> bytes:
-        self._file.seek(start)
-        return self._file.read(size)
-
-
-class _Tail(Balance[_Held]):
-    """The last bricks, whose bytes wait in `store`."""
-
-    def __init__(self, steering: _Steering, held: list[_Held], store: _Store) -> None:
-        self._first = len(steering.costs) - len(held)
-        self._coder, self._store = steering.coder, store
-        super().__init__(steering.budget, steering.curves[self._first :], held)
-        self._costs[:] = steering.costs[self._first :]
-        log_steps = np.array(steering.log_steps[self._first :])
-        self._usual = float(np.median(log_steps))
-        self._offsets = log_steps - self._usual
-
-    def settle(self, low: float, high: float, aim: float) -> None:
-        self.adjust(self._all, self._usual, low, high, aim)
-
-    def _code(self, chosen: Sequence[int], log_step: float) -> None:
-        numbers = [self._first + index for index in chosen]
-        steps = log_step + self._offsets[list(chosen)]
-        for index, coded in zip(chosen, self._coder.code(numbers, steps.tolist()), strict=True):
-            self.coded[index] = self._store.hold(coded)
-            self._costs[index] = self._budget.cost(self._first + index, coded)

@@ -22,6 +22,7 @@ from tensorzip.encoder.balance import REACH, Balance
 from tensorzip.encoder.brick_set import BrickSet
 from tensorzip.encoder.budget import Budget, value_at
 from tensorzip.encoder.feedback import with_feedback
+from tensorzip.encoder.holding import Coder, Held, Store, Tail
 from tensorzip.encoder.statistics import BrickStatistics, Statistics
 from tensorzip.parallel.workers import LazyBox, Workers
 
@@ -57,6 +58,31 @@ def _in_waves(
     budget: Budget,
     workers: Workers,
 ) -> Iterator[CodedBrick]:
+    waves = _coded_waves(bricks, curves, parameters, budget, workers)
+    if len(waves_of(bricks)) == 1:
+        yield from next(waves)[0]
+        return
+    # The last wave cannot always use what is left for it, as when its bricks turn out exact.
+    held, log_steps = list[Held](), []
+    with Store() as store:
+        for wave, log_step in waves:
+            for coded in wave:
+                held.append(store.hold(coded, budget.cost(len(held), coded)))
+            bricks.on_coded(len(held))
+            log_steps.append(log_step)
+        tail = Tail(Coder(bricks, parameters, workers), budget, curves, held, store)
+        # Later waves have strayed from the first one's step in their search.
+        yield from tail.settled(log_steps[:1] * len(held), 0.0)
+
+
+def _coded_waves(
+    bricks: BrickSet,
+    curves: np.ndarray,
+    parameters: CodingParameters,
+    budget: Budget,
+    workers: Workers,
+) -> Iterator[tuple[list[CodedBrick], float]]:
+    """Each wave's bricks, and their usual log step."""
     waves = waves_of(bricks)
     guesses = np.array([curves[numbers].sum(axis=0) for numbers in waves])
     ahead = np.cumsum(guesses[::-1], axis=0)[::-1]
@@ -88,7 +114,7 @@ def _in_waves(
             if not jumped:
                 break
         spent, guessed = spent + total, guessed + value_at(guess, log_step)
-        yield from coded
+        yield coded, log_step
 
 
 def _planned(

@@ -11,13 +11,14 @@ from tensorzip.codec.effort import EFFORTS
 from tensorzip.container import writer
 from tensorzip.core.dataset import Variable
 from tensorzip.core.settings import Settings
-from tensorzip.encoder import feedback, rate_control
+from tensorzip.encoder import feedback, holding, rate_control
 from tensorzip.encoder.job import encode
 from tensorzip.parallel.workers import Workers
 
 pytestmark = pytest.mark.filterwarnings("error")
 
 SMOOTH, NOISE = (Case((64, 48, 48), "f4", kind).build()[0] for kind in ("smooth", "noise"))
+IN_WAVES = rate_control._in_waves
 RISING = np.linspace(0, 1, 64, dtype="f4")[:, None, None]
 ARRAYS = {
     "rougher": SMOOTH + NOISE * RISING**3,
@@ -33,7 +34,7 @@ def many_bricks(monkeypatch):
     monkeypatch.setattr(rate_control, "MANY_BRICKS", 32)
     monkeypatch.delattr(rate_control, "_in_waves")
     monkeypatch.setattr(feedback, "LEAST_LAG", 4)
-    monkeypatch.setattr(feedback, "HELD_BYTES", 100)
+    monkeypatch.setattr(holding, "HELD_BYTES", 100)
     with small_bricks():
         yield
 
@@ -43,6 +44,15 @@ def test_targets_are_met_where_the_content_changes(name):
     array = ARRAYS[name]
     assert 45 <= round_trip(array, psnr=45, effort="fast")[1].psnr <= 45.1
     assert 0.98 * 12_000 <= len(compress(array, size=12_000, effort="fast")) <= 12_000
+
+
+@pytest.mark.parametrize("in_waves", [False, True])
+def test_targets_are_met_where_the_last_bricks_turn_out_exact(monkeypatch, in_waves):
+    if in_waves:
+        monkeypatch.setattr(rate_control, "with_feedback", IN_WAVES)
+    array = np.where(RISING < 0.5, SMOOTH + NOISE / 50, (np.median(NOISE) < NOISE) * SMOOTH.max())
+    assert 45 <= round_trip(array, psnr=45, effort="fastest")[1].psnr <= 45.1
+    assert 0.98 * 80_000 <= len(compress(array, size=80_000, effort="fastest")) <= 80_000
 
 
 @pytest.mark.parametrize("factor", [1e-3, 1e3])
