@@ -6,7 +6,7 @@ import numpy as np
 
 from tensorzip.codec.brick.samples import bulk_of, subsample
 from tensorzip.codec.motion.effort import MOTION_EFFORTS
-from tensorzip.codec.motion.probe import has_room_for_motion, probed_boxes, share_left_by_motion
+from tensorzip.codec.motion.probe import has_room_for_motion, motion_pays, probed_boxes
 from tensorzip.container.header import Partition
 from tensorzip.core.dataset import BoxReader, Variable
 from tensorzip.core.settings import Settings
@@ -70,8 +70,8 @@ def may_move(
         far = [reader[(slice(n, n + 1), *box[1:])] for n, box in zip(others, boxes, strict=True)]
         change = _change_of_scene(runs[:, 0], np.concatenate(far).astype(np.float32))
     step = min(_rough_step(variable, settings, spread), COARSE_STEP * spread)
-    left = share_left_by_motion(runs, step, workers.local().map)
-    return left < MOVES[change < SAME_SCENE and not is_relative]
+    share = MOVES[change < SAME_SCENE and not is_relative]
+    return motion_pays(runs, step, share, workers.local().map)
 
 
 def _change_of_scene(frames: np.ndarray, later: np.ndarray) -> float:

@@ -69,6 +69,12 @@ def test_a_volume_gets_no_large_bricks():
         assert not has_large_bricks(compress(volume.astype("f4"), psnr=40))
 
 
+def test_a_smooth_still_scene_with_noise_gets_no_large_bricks():
+    y, x = np.ogrid[:120, :120]
+    noise = np.random.default_rng(0).normal(0, 0.03, (40, 120, 120))
+    assert not has_large_bricks(compress(np.float32(np.sin(y / 12) * np.cos(x / 15) + noise)))
+
+
 def test_only_the_fast_effort_leaves_the_motion_of_floats_alone():
     frames = panning((16, 64, 96)).astype("f4")
     assert has_large_bricks(compress(frames, psnr=38))

@@ -17,6 +17,8 @@ LEAST_PROBED, MOST_PROBED = 1 << 12, 1 << 18
 MOST_RUNS = 6
 RUN_AREA = 128**2
 SETTLED_BITS = 20
+STILL = -1
+"""At this thoroughness, a search tries no motion."""
 
 
 def has_room_for_motion(shape: Shape) -> bool:
@@ -33,21 +35,31 @@ def probed_boxes(shape: Shape) -> list[Box]:
     return spread_boxes(shape, block, count)
 
 
-def share_left_by_motion(
-    runs: np.ndarray, step: float, spread: Callable[..., Iterator[float]]
-) -> float:
-    """The bits of the runs' middle frames with motion, over those without.
+def motion_pays(
+    runs: np.ndarray, step: float, share: float, spread: Callable[..., Iterator[float]]
+) -> bool:
+    """Whether motion leaves less than `share` of the bits of the runs' middle frames.
 
     The runs are float32, in C order. `spread` maps their searches over threads.
     """
     extrema = float(np.min(runs)), float(np.max(runs))
     if not extrema[1] - extrema[0] > step:
-        return 1.0
+        return False
 
-    def bits(run: np.ndarray, thoroughness: int) -> float:
+    def bits(run: np.ndarray, thoroughness: int = STILL) -> float:
         fields, hints = (empty_fields(1, *run.shape[1:]) for _ in range(2))
         return search_fields(run, fields, hints, extrema, step, SETTLED_BITS, thoroughness)
 
     count = len(runs)
-    found = list(spread(bits, [*runs, *runs], [0] * count + [-1] * count))
-    return (1 + sum(found[:count])) / (1 + sum(found[count:]))
+    found = list(spread(bits, [*runs, *runs], [0] * count + [STILL] * count))
+    moving, still = 1 + sum(found[:count]), 1 + sum(found[count:])
+    # A vector between samples smooths the noise, which saves bits even where nothing moves.
+    return moving < share * still and moving < share * (1 + sum(spread(bits, _smoothed(runs))))
+
+
+def _smoothed(runs: np.ndarray) -> np.ndarray:
+    """The runs with their outer frames blurred."""
+    smoothed, outer = runs.copy(), runs[:, ::2]
+    rows = outer[..., :-2, :] + outer[..., 1:-1, :] + outer[..., 2:, :]
+    smoothed[:, ::2, 1:-1, 1:-1] = (rows[..., :-2] + rows[..., 1:-1] + rows[..., 2:]) / 9
+    return smoothed
