@@ -36,7 +36,7 @@ KNOWN_SENTINEL_GAP = 4
 ANY_SENTINEL_GAP = 1000
 """How far from all other samples, in their range, a value must lie to be taken for a fill value."""
 MOST_SENTINELS = 8
-FEW_SAMPLES = 1 << 23
+FEW_SAMPLES = 1 << 21
 """Below this the pass is mostly Python, and threads would only wait for each other's GIL."""
 
 
