@@ -27,7 +27,6 @@ FINEST = 2.0**-19
 class GridPlan(TilePlan):
     method = METHOD
     size_bias = 2.2
-    histogram_stride = 7
 
     def fit(self, planes: list[np.ndarray]) -> list[Tiles]:
         if step_at(self.log_step, self.samples.parameters.unit) < FINEST * self.samples.amplitude:

@@ -46,6 +46,8 @@ COARSEST = 2.0**12
 PLAN_REACH = 2.5
 """A plan serves steps up to this factor from its own."""
 LONGEST_TILE = 256
+HISTOGRAM_STRIDE = 7
+"""The forecast of a large brick looks at the coefficients that lie this far apart."""
 
 
 class Tiles(NamedTuple):
@@ -89,8 +91,6 @@ class TilePlan:
     """How many times further than plain tiles the approximation may move on another machine."""
     error_bias = size_bias = 1.0
     """How many times its coefficients' forecast the brick's squared error is, and its size."""
-    histogram_stride = 3
-    """The forecast looks at one in so many of the coefficients."""
 
     def __init__(self, samples: BrickSamples, log_step: float) -> None:
         parameters = samples.parameters
@@ -148,7 +148,7 @@ class TilePlan:
     @cached_property
     def size_counts(self) -> np.ndarray:
         samples = sum(plane.size for plane in self.samples.planes)
-        stride = self.histogram_stride if samples > 1 << 16 else 1
+        stride = HISTOGRAM_STRIDE if samples > 1 << 16 else 1
         counts = reduce(np.add, (size_histogram(each.cores, stride) for each in self.tiles))
         counts[0] = max(samples - counts[1:].sum(), 0)  # A grid's idle lanes hold zeros too.
         return counts
