@@ -9,6 +9,9 @@ from tensorzip.codec.rounding import to_samples
 from tensorzip.core.dataset import Planes, Variable
 from tensorzip.core.regions import Box, Region, bounding_box, shifted
 
+SHORT_STEP = 16
+"""NumPy reduces cells up to this length far more slowly than it adds whole slices."""
+
 
 class Means:
     """One mean for each cell of a region. A cell without valid samples keeps one of its holes."""
@@ -50,17 +53,27 @@ class Means:
             lengths = (np.diff(s, append=n) for s, n in zip(starts, plane.shape, strict=True))
             counts = functools.reduce(np.multiply.outer, lengths)
         else:
-            counts = _cell_sums(~holes, starts)
+            counts = _cell_sums(~holes, starts, self._steps)
             np.copyto(self._holes[index][cells], plane[np.ix_(*starts)], where=counts == 0)
             plane = np.where(holes, 0, plane)
-        self._sums[index][cells] += _cell_sums(plane, starts)
+        self._sums[index][cells] += _cell_sums(plane, starts, self._steps)
         self._counts[index][cells] += counts
         if counts.any():
             self._extrema[index].append(extrema)
 
 
-def _cell_sums(values: np.ndarray, starts: list[np.ndarray]) -> np.ndarray:
-    for axis, first in enumerate(starts):
-        if len(first) < values.shape[axis]:
+def _cell_sums(values: np.ndarray, starts: list[np.ndarray], steps: list[int]) -> np.ndarray:
+    for axis, (first, step) in enumerate(zip(starts, steps, strict=True)):
+        if len(first) == values.shape[axis]:
+            continue
+        if step > SHORT_STEP or len(first) == 1:
             values = np.add.reduceat(values, first, axis, np.float64)
+            continue
+        slices = values.swapaxes(0, axis)
+        sums = np.zeros_like(slices, np.float64, shape=(len(first), *slices.shape[1:]))
+        for start in range(step):
+            # The first cell may be cut short.
+            cell, part = int(start >= first[1]), slices[start::step]
+            sums[cell : cell + len(part)] += part
+        values = sums.swapaxes(0, axis)
     return values
