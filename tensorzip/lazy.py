@@ -116,7 +116,7 @@ class LazyArray(Indexable):
             decoded = self._read({number: parts[number].brick for number in numbers})
             for number, planes in zip(numbers, decoded, strict=True):
                 is_across = parts[number].counts[-1] == 1 < planes[0].shape[-1]
-                # A worker's array lies in a pooled block, which may have twice its size.
+                # A worker's array lies in a pooled block, which may be a quarter larger.
                 yield tuple(map(_last_axis_outermost if is_across else np.copy, planes))
 
         with closing(self._cache.bricks(self._owner, kept, whole_bricks)) as bricks:

@@ -107,9 +107,11 @@ def take(size: size_t) -> p_void:
     """Return bytes that start on a cache line, so that no vector lies across two, or NULL."""
     if not SMALLEST <= size <= LARGEST:
         return _fresh(size, False)
-    capacity: size_t = SMALLEST
-    while capacity < size:
-        capacity *= 2
+    # An octave has four capacities, so that a block has at most a quarter to spare.
+    grain: size_t = SMALLEST // 8
+    while 8 * grain < size:
+        grain *= 2
+    capacity: size_t = (size + grain - 1) // grain * grain
     data: p_void = cython.NULL
     if PyThread_acquire_lock(_lock, NOWAIT_LOCK):
         for place in range(_count - 1, -1, -1):
