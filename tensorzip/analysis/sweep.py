@@ -120,7 +120,7 @@ def sweep(source: Source, workers: Workers, several: bool = False) -> list[Sweep
 
 def _sweep(source: Source, index: int, bricks: BrickSet, workers: Workers) -> Sweep:
     description, variable = source.description, bricks.variable
-    usual = _partition(description, index, bricks, Settings())
+    usual = _partition(description, index, bricks, Settings(), workers)
     usual_bricks = BrickSet.of(variable, bricks.readers, usual)
     encoder = TargetEncoder(variable, Settings(), workers)
     encoder.analyse(usual_bricks)
@@ -142,7 +142,9 @@ def _sweep(source: Source, index: int, bricks: BrickSet, workers: Workers) -> Sw
     # An encode lands in the middle of its window.
     errors = [statistics.valid * 10 ** (-psnr / 10) * sum(ERROR_WINDOW) / 2 for psnr in psnrs]
     # Whether an array's motion is followed depends on the target.
-    partitions = [_partition(description, index, bricks, Settings(psnr=psnr)) for psnr in psnrs]
+    partitions = [
+        _partition(description, index, bricks, Settings(psnr=psnr), workers) for psnr in psnrs
+    ]
     sizes = {}
     for partition in dict.fromkeys(partitions):
         own = [error for error, each in zip(errors, partitions, strict=True) if each == partition]
@@ -177,14 +179,14 @@ def _sweep(source: Source, index: int, bricks: BrickSet, workers: Workers) -> Sw
 
 
 def _partition(
-    description: Description, index: int, bricks: BrickSet, settings: Settings
+    description: Description, index: int, bricks: BrickSet, settings: Settings, workers: Workers
 ) -> Partition:
     variable = bricks.variable
     # An encode cuts a stream of integers when it has seen only the first layer.
     if description.variables[index].shape[0] == UNKNOWN_LENGTH and variable.dtype.kind != "f":
         variable = variable.with_length(min(variable.shape[0], VIDEO_DEPTH))
     is_alone = len(description.variables) == 1
-    return target_partition(variable, settings, lambda: bricks.readers, is_alone, Workers(1))
+    return target_partition(variable, settings, lambda: bricks.readers, is_alone, workers)
 
 
 def _lossy_variables(description: Description, several: bool) -> list[int]:

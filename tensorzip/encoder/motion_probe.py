@@ -53,8 +53,8 @@ def may_move(
     follows_noise = settings.noise_share is not None and not variable.for_viewing
     if variable.video and not (is_relative or follows_noise):
         return True
-    # Clips that are saved as arrays have 8 bits. In other arrays a search seldom pays for its time.
-    if settings.effort == "fast" and not variable.video and variable.dtype.itemsize > 1:
+    may_be_clip = variable.video or variable.dtype.itemsize == 1
+    if not (may_be_clip or MOTION_EFFORTS[settings.effort].probes_wide_samples):
         return False
     reader, boxes = readers()[0], probed_boxes(variable.shape)
     with np.errstate(all="ignore"):

@@ -20,6 +20,8 @@ class MotionEffort:
     least_columns: int = 4
     coarse_levels: int = 0
     """How many of the first levels, which have most of the frames, do without blocks of 8."""
+    probes_wide_samples: bool = True
+    """Clips that are saved as arrays have 8 bits. In other arrays a search seldom pays."""
 
 
 # What is left after a prediction is small edges and patches, each in one frame. Learned factors
@@ -46,6 +48,7 @@ MOTION_EFFORTS = {
         judged_share=1 / 32,
         least_columns=2,
         coarse_levels=2,
+        probes_wide_samples=False,
     ),
     "default": MotionEffort(
         EFFORTS["default"], _LOW, _HIGH, settled_bits=12, thoroughness=0, judged_share=1 / 12
